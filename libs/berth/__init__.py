@@ -1,0 +1,1 @@
+"""Capacity, quota and reclaim decisions for Kubernetes batch schedulers."""

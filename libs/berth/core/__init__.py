@@ -1,0 +1,1 @@
+"""Every decision berth makes, as pure functions: no IO, no clock, no asyncio."""

@@ -1,0 +1,65 @@
+"""What a pod demands of its node, apart from room. All of it is hashable."""
+
+from berth.core.model.base import Value
+from berth.core.model.selectors import Selector
+
+
+class Toleration(Value, frozen=True):
+    key: str = ""
+    operator: str = "Equal"
+    value: str = ""
+    effect: str = ""
+
+
+class NodeTerm(Value, frozen=True):
+    """One alternative of a node affinity. A term with no requirement matches no node."""
+
+    labels: Selector = ()
+    fields: Selector = ()
+
+
+class Preference(Value, frozen=True):
+    weight: int
+    term: NodeTerm
+
+
+class HostPort(Value, frozen=True):
+    port: int
+    protocol: str = "TCP"
+    address: str = "0.0.0.0"
+
+
+class PodTerm(Value, frozen=True):
+    """A required affinity or anti-affinity, with `matchLabelKeys` already merged into the selector."""
+
+    topology_key: str
+    selector: Selector | None = None  # None matches no pod
+    namespaces: tuple[str, ...] = ()  # with no namespace selector either, the pod's own
+    namespace_selector: Selector | None = None
+
+
+class Spread(Value, frozen=True):
+    """A `DoNotSchedule` topology spread constraint."""
+
+    topology_key: str
+    max_skew: int = 1
+    selector: Selector | None = None
+    min_domains: int = 1
+    honour_affinity: bool = True
+    honour_taints: bool = False
+
+
+class Constraints(Value, frozen=True, cache_hash=True):
+    node_selector: Selector = ()
+    node_affinity: tuple[NodeTerm, ...] | None = None  # any one term must match
+    preferences: tuple[Preference, ...] = ()
+    tolerations: tuple[Toleration, ...] = ()
+    host_ports: tuple[HostPort, ...] = ()
+    affinity: tuple[PodTerm, ...] = ()
+    anti_affinity: tuple[PodTerm, ...] = ()
+    spread: tuple[Spread, ...] = ()
+    volume_claims: tuple[str, ...] = ()  # PersistentVolumeClaims in the pod's namespace
+    unmodelled: tuple[str, ...] = ()  # phrases such as "device claim gpu"
+
+
+UNCONSTRAINED = Constraints()

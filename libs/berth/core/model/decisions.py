@@ -1,0 +1,127 @@
+"""What a scheduling session decides, and what it must remember for the next one."""
+
+from typing import Literal
+
+from berth.core.model.base import Value
+from berth.core.model.quantities import Resources
+from berth.core.model.queues import Mode
+from berth.core.model.reasons import Reason
+
+Verdict = Literal["start", "claim", "wait", "reject"]
+
+
+class Decision(Value, frozen=True, omit_defaults=False):
+    job: str  # namespace/name
+    kind: str  # of the object that the job is named after
+    queue: str
+    verdict: Verdict
+    reasons: tuple[Reason, ...]
+    placement: dict[str, str] = {}  # namespace/pod -> node
+    evict: tuple[str, ...] = ()  # namespace/pod
+
+    @property
+    def job_id(self) -> str:
+        return f"{self.kind}/{self.job}"
+
+
+class QueueStatus(Value, frozen=True, omit_defaults=False):
+    """Amounts list the resources in which they are not zero; `deserved` and `max` keep written zeros."""
+
+    name: str
+    parent: str
+    tree: str
+    open: bool
+    mode: Mode
+    guarantee: Resources
+    deserved: Resources
+    max: Resources
+    used: Resources
+    demand: Resources
+    share: Resources
+    owed: Resources
+    borrowed: Resources  # used beyond deserved
+    lent: Resources  # deserved, neither used nor guaranteed, and in use by others
+    waiting: tuple[str, ...] = ()  # job ids, in their order within the queue
+    fault: str = ""  # why nothing in it starts or is evicted
+
+
+class TreeStatus(Value, frozen=True, omit_defaults=False):
+    name: str
+    fairness: bool
+    nodes: int
+    pool: Resources
+
+
+class Screening(Value, frozen=True):
+    """The estimator's part of a session, by job id."""
+
+    rejected: dict[str, Reason] = {}  # too large for the empty nodes
+    crowded: frozenset[str] = frozenset()  # cannot fit unless somebody leaves
+
+
+class Accounts(Value, frozen=True, omit_defaults=False):
+    """The queue service's part of a session. Parents come before their children."""
+
+    trees: tuple[TreeStatus, ...]
+    queues: tuple[QueueStatus, ...]
+    rejected: dict[str, Reason] = {}  # by job id: too large for the nodes or for a max
+    problems: tuple[Reason, ...] = ()  # invalid queues and trees, and objects that could not be read
+
+
+class Victim(Value, frozen=True):
+    pod: str
+    uid: str
+    node: str
+    job: str  # job id
+    owner: str  # whose cool-down starts when it goes
+    grace: int
+    gone: bool = False  # seen terminating, deleted or replaced
+
+
+class Hold(Value, frozen=True):
+    """Room kept for the pods of a start or a claim."""
+
+    decision: Decision
+    expires: float
+    victims: tuple[Victim, ...] = ()
+    uids: dict[str, str] = {}  # of the placed pods, to notice replacements
+
+    @property
+    def acted(self) -> bool:
+        return any(victim.gone for victim in self.victims)
+
+
+class CoolDown(Value, frozen=True):
+    since: float
+    count: int = 1
+
+    @property
+    def until(self) -> float:
+        """Ten minutes, doubling with each eviction."""
+        return self.since + 600 * 2.0 ** (min(self.count, 20) - 1)
+
+
+class Turn(Value, frozen=True):
+    """The gang that gathers room in a tree."""
+
+    job: str
+    since: float
+
+
+class Memory(Value, frozen=True):
+    """The durable part of a cluster's state: all else can be read from the cluster again."""
+
+    holds: tuple[Hold, ...] = ()
+    cool_downs: dict[str, CoolDown] = {}  # by top owner, else job id
+    turns: dict[str, Turn] = {}  # by tree
+    dead_ends: dict[str, str] = {}  # job id -> digest of the state in which its search ran out of work
+
+
+class Plan(Value, frozen=True):
+    accounts: Accounts
+    decisions: tuple[Decision, ...]  # they apply in order
+    memory: Memory  # to store before the decisions are published
+    next_check: float | None = None  # when time alone could change a decision
+
+
+NO_MEMORY = Memory()

@@ -1,0 +1,35 @@
+"""Nodes, and the Karmada clusters that stand in for them."""
+
+from berth.core.model.base import Named, Value
+from berth.core.model.quantities import Resources
+from berth.core.model.selectors import Labels
+
+
+class Taint(Value, frozen=True):
+    key: str
+    effect: str
+    value: str = ""
+
+
+class Node(Named, frozen=True):
+    allocatable: Resources
+    labels: Labels = {}
+    taints: tuple[Taint, ...] = ()
+    cordoned: bool = False
+    ready: bool = True
+
+
+class Grade(Value, frozen=True):
+    """`count` nodes that each have at least `minimums` free."""
+
+    grade: int
+    minimums: Resources
+    count: int = 0
+
+
+class MemberCluster(Named, frozen=True):
+    """A cluster known only by its Karmada resource model and summary."""
+
+    available: Resources | None = None  # allocatable - allocated - allocating; None without a summary
+    grades: tuple[Grade, ...] = ()  # empty when the summary alone decides
+    ready: bool = True

@@ -1,0 +1,81 @@
+"""Pods, and the objects that own or group them."""
+
+from typing import Literal
+
+from berth.core.model.base import Named, Namespaced, Record
+from berth.core.model.constraints import UNCONSTRAINED, Constraints
+from berth.core.model.quantities import Resources
+from berth.core.model.selectors import Labels
+from berth.core.model.workloads import Component
+
+Phase = Literal["active", "terminating", "succeeded", "failed"]
+
+
+class Pod(Namespaced, frozen=True):
+    requests: Resources  # Kubernetes' effective request: no zeros, and always one pod slot
+    node: str = ""
+    phase: Phase = "active"
+    labels: Labels = {}
+    constraints: Constraints = UNCONSTRAINED
+    uid: str = ""
+    created: float | None = None
+    started: float | None = None
+    grace: int = 30
+    priority: int | None = None  # None leaves it to the priority class
+    priority_class: str = ""
+    preemptible: bool | None = None  # None: not marked either way, which allows it
+    may_preempt: bool = True
+    critical: bool = False  # system-critical, or a static or DaemonSet pod: never a victim
+    gates: tuple[str, ...] = ()
+    scheduler: str = ""
+    owner: str = ""  # object id of its controller
+    evicted_at: float | None = None
+    queue: str = ""  # as the pod names it; a Route may translate that
+    job: str = ""  # object id of its pod group or gang-like owner; empty for a pod on its own
+    role: str = ""  # the component it is a replica of
+    essential: bool = False  # a driver or head, which leaves only with its whole job
+    # The gang's minimum where no Group gives one: a count, every pod, or unknown without the Group.
+    minimum: int | Literal["all", "unknown"] = 1
+    within: str = ""  # a node label of which the whole gang must share one value
+    expected: bool = False  # made from a template: not created yet
+
+    @property
+    def job_id(self) -> str:
+        return self.job or f"Pod/{self.namespace}/{self.name}"
+
+    @property
+    def occupies(self) -> bool:
+        return bool(self.node) and self.phase in ("active", "terminating")
+
+
+class Group(Record, frozen=True):
+    """What one object says of a job. Where several speak of one, the lowest `rank` that sets a field wins."""
+
+    source: str  # object id of the PodGroup, Workload or operator's job
+    job: str  # what its pods have in `Pod.job`
+    rank: int = 0
+    minimum: int | None = None
+    role_minimums: dict[str, int] = {}
+    components: tuple[Component, ...] = ()  # templates for pods not created yet
+    queue: str = ""
+    labels: Labels = {}
+    priority: int | None = None
+    priority_class: str = ""
+    preemptible: bool | None = None
+    within: str = ""
+    created: float | None = None
+    evicted_at: float | None = None
+    owner: str = ""
+    admitted: bool = False  # another system has already granted its quota
+    dormant: bool = False  # finished, suspended or being deleted: no further pods will come
+
+    @property
+    def key(self) -> str:
+        return self.source
+
+
+class Owner(Named, frozen=True):
+    """A link in the chain from a pod to its top controller. Its name is an object id."""
+
+    owner: str = ""
+    evicted_at: float | None = None

@@ -1,0 +1,47 @@
+"""Queues, the trees that own nodes, and the rules that send jobs to queues."""
+
+from typing import Literal
+
+from berth.core.model.base import Named
+from berth.core.model.quantities import Resources
+from berth.core.model.selectors import Selector
+
+Mode = Literal["advise", "admit", "enforce"]
+
+DEFAULT_TREE = "default"
+
+
+class Queue(Named, frozen=True):
+    """Amounts are as written: a zero names its resource, and an absent one takes the default."""
+
+    parent: str = ""  # empty directly under the root
+    tree: str = ""  # empty takes the parent's, or the default tree
+    guarantee: Resources = {}
+    deserved: Resources = {}
+    max: Resources = {}
+    weight: int = 1
+    weights: dict[str, int] = {}  # overrides `weight` for single resources
+    open: bool = True
+    reclaimable: bool = True
+    min_runtime: float = 0
+    max_wait: float = 1800
+    mode: Mode = "advise"
+    source: str = ""  # the object it was read from
+    lost: tuple[str, ...] = ()  # settings of that object which berth does not carry over
+    fault: str = ""  # why its reader found it invalid
+
+
+class Tree(Named, frozen=True):
+    selector: Selector | None = None  # None selects the nodes that no other tree does
+    fairness: bool = True
+    source: str = ""
+
+
+class Route(Named, frozen=True):
+    """A naming rule. Of those that match a job, the first by (order, name) gives it its queue."""
+
+    queue: str
+    named: str = ""  # what the job itself names; empty for a job that names no queue
+    namespaces: tuple[str, ...] = ()  # empty for any
+    selector: Selector = ()
+    order: int = 0

@@ -1,0 +1,13 @@
+"""Why an answer is what it is."""
+
+from berth.core.model.base import Value
+
+
+class Reason(Value, frozen=True):
+    code: str  # stable, in kebab case
+    message: str  # a sentence that names the queue, node, budget or job in the way
+    figures: dict[str, int | str] = {}  # amounts in base units, and the names in the sentence
+
+
+class UnanswerableError(Exception):
+    """The state is too incomplete to answer from."""

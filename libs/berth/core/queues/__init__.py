@@ -1,0 +1,1 @@
+"""The tree of queues: shares, admission and order."""

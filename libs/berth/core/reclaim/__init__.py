@@ -1,0 +1,1 @@
+"""A scheduling session: placement, victim search and holds."""

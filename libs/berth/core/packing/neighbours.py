@@ -1,0 +1,151 @@
+"""kube-scheduler's filters that look at other pods: host ports, affinity, anti-affinity and spread."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from berth.core.model.cluster import Cluster
+from berth.core.model.constraints import Spread
+from berth.core.model.fleet import Fleet, Ints, Mask
+from berth.core.model.pods import Pod
+from berth.core.model.policies import Namespace, VolumeClaim
+from berth.core.model.selectors import matches
+from berth.core.packing.census import Census, Seated
+from berth.core.packing.filters import selected, tolerated
+from berth.core.packing.peers import Counted, Listening, Mounting, Peers, Selected
+
+
+class Aversion(NamedTuple):
+    """A pod may not share a domain with these peers."""
+
+    phrase: str
+    peers: Peers
+    domains: Ints  # of each node; -1 is in none
+
+
+class Skew(NamedTuple):
+    """One topology spread constraint as it stands."""
+
+    domains: Ints  # of each node whose pods count; -1 for the others
+    counts: Ints  # by domain
+    floored: bool  # too few domains, so the least count is taken as zero
+    allowance: int  # how far above the least count a domain may be, and still take the pod
+
+    @property
+    def least(self) -> int:
+        return 0 if self.floored else int(self.counts.min())
+
+
+class Neighbours:
+    """Cheap to make. Terminating pods are there only if `leaving`."""
+
+    def __init__(self, cluster: Cluster, *, leaving: bool) -> None:
+        self._cluster, self._fleet = cluster, cluster.fleet
+        self._census = Census(cluster, leaving)
+
+    def matters(self, pod: Pod) -> bool:
+        """Whether other pods can bar this one from a node."""
+        c = pod.constraints
+        return bool(
+            c.host_ports
+            or c.affinity
+            or c.anti_affinity
+            or c.spread
+            or (c.volume_claims and any(self.aversions(pod)))
+            or any(self._census.repelling(pod))
+        )
+
+    def add(self, pod: Pod, node_index: int) -> None:
+        self._census.move(pod, node_index, True)
+
+    def remove(self, pod: Pod, node_index: int) -> None:
+        self._census.move(pod, node_index, False)
+
+    def open_to(self, pod: Pod) -> Mask:
+        mask = np.ones(len(self._fleet), dtype=np.bool_)
+        for _, barred in self.repulsions(pod):
+            mask &= ~barred
+        if pod.constraints.affinity:
+            mask &= self._attracted(pod)
+        for spread in pod.constraints.spread:
+            skew = self.skew(pod, spread)
+            mask &= np.append(skew.counts - skew.least <= skew.allowance, False)[skew.domains]
+        return mask
+
+    def conflicts(self, pod: Pod, node_index: int) -> list[Pod]:
+        """The pods whose ports, exclusive volumes or anti-affinity bar that node, in name order."""
+        lots = [(a.domains, self._census.seated(a.peers)) for a in self.aversions(pod)]
+        found = {
+            key: other
+            for domains, seated in (*lots, *self._repelling(pod))
+            if domains[node_index] >= 0
+            for (key, node), other in seated.items()
+            if domains[node] == domains[node_index]
+        }
+        return [found[key] for key in sorted(found)]
+
+    def repulsions(self, pod: Pod) -> Iterator[tuple[str, Mask]]:
+        """What keeps the pod away from others, and the nodes that each bars."""
+        for phrase, peers, domains in self.aversions(pod):
+            yield phrase, sharing(domains, self._census.counts(peers) > 0)
+        for domains, seated in self._repelling(pod):
+            yield "anti-affinity of running pods", sharing(domains, np.array([node for _, node in seated]))
+
+    def aversions(self, pod: Pod) -> Iterator[Aversion]:
+        fleet = self._fleet
+        for port in pod.constraints.host_ports:
+            yield Aversion(f"host port {port.port}", Listening(port), np.arange(len(fleet)))
+        for term in pod.constraints.anti_affinity:
+            shunned, key = Selected((term,), pod.namespace), term.topology_key
+            yield Aversion(f"pod anti-affinity by {key}", shunned, fleet.domains(key)[0])
+        for name in pod.constraints.volume_claims:
+            claim = self._cluster.of(VolumeClaim).get(f"{pod.namespace}/{name}")
+            if claim and claim.single_pod:
+                everywhere = np.zeros(len(fleet), dtype=np.int64)
+                yield Aversion(f"ReadWriteOncePod claim {name}", Mounting(name, pod.namespace), everywhere)
+
+    def companions(self, pod: Pod) -> Mask:
+        """The nodes with a pod that matches all of this pod's affinity terms."""
+        return self._census.counts(Selected(pod.constraints.affinity, pod.namespace)) > 0
+
+    def skew(self, pod: Pod, spread: Spread) -> Skew:
+        fleet, constraints = self._fleet, pod.constraints
+        included = labelled(fleet, [other.topology_key for other in constraints.spread])
+        if spread.honour_affinity:
+            included &= selected(fleet, constraints)
+        if spread.honour_taints:
+            included &= tolerated(fleet, constraints.tolerations)
+        codes, values = fleet.domains(spread.topology_key)
+        exists = np.bincount(codes[included], minlength=len(values)) > 0
+        domains = np.full(len(fleet), -1)
+        domains[included] = (np.cumsum(exists) - 1)[codes[included]]
+        peers = self._census.counts(Counted.by(spread, pod))
+        counts = np.bincount(domains[included], peers[included]).astype(np.int64)
+        itself = spread.selector is not None and matches(spread.selector, pod.labels)
+        return Skew(domains, counts, len(counts) < max(1, spread.min_domains), spread.max_skew - itself)
+
+    def _attracted(self, pod: Pod) -> Mask:
+        """The first of a group that attracts itself may go to any node that has the topology labels."""
+        terms, companions = pod.constraints.affinity, self.companions(pod)
+        keys = [term.topology_key for term in terms]
+        beside = np.array([sharing(self._fleet.domains(key)[0], companions) for key in keys])
+        if not beside.any() and Selected(terms, pod.namespace).includes(pod, self._cluster.of(Namespace)):
+            return labelled(self._fleet, keys)
+        return np.asarray(beside.all(axis=0))
+
+    def _repelling(self, pod: Pod) -> Iterator[tuple[Ints, Seated]]:
+        return ((self._fleet.domains(key)[0], seated) for key, seated in self._census.repelling(pod))
+
+
+def sharing(domains: Ints, nodes: Mask | Ints) -> Mask:
+    """The nodes that are in a domain with one of these."""
+    marked = np.zeros(len(domains) + 1, dtype=np.bool_)
+    marked[domains[nodes]] = True
+    marked[-1] = False
+    return marked[domains]
+
+
+def labelled(fleet: Fleet, keys: list[str]) -> Mask:
+    """The nodes that have all of these labels."""
+    return np.asarray(np.logical_and.reduce([fleet.domains(key)[0] >= 0 for key in keys]))

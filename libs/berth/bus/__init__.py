@@ -1,0 +1,1 @@
+"""How the services and their clients talk through NATS. docs/bus.md describes the wire."""

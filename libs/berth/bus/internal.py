@@ -1,0 +1,63 @@
+"""What the services say to each other. A rolling upgrade mixes releases, so fields are only ever added."""
+
+from berth.bus.messages import Question, ReserveQuestion, Revision
+from berth.core.model.base import Value
+from berth.core.model.cluster import AnyRecord, Cluster, Ref
+from berth.core.model.decisions import Memory, Screening
+from berth.core.model.estimates import Reservation
+from berth.core.packing.reservations import with_reservations
+from berth.core.queues.tree import with_fairness
+
+
+class Change(Value, frozen=True):
+    """Leads from the previous revision to this one. Without records it is a heartbeat."""
+
+    revision: Revision
+    put: tuple[AnyRecord, ...] = ()
+    drop: tuple[Ref, ...] = ()
+    fault: str = ""  # why sync cannot vouch for the state
+
+
+class SnapshotQuestion(Question, frozen=True):
+    topic = "snapshot"
+
+
+class HeadQuestion(Question, frozen=True):
+    """Has sync publish what it has, and name the revision."""
+
+    topic = "head"
+    look: bool = False  # first look at the source for changes that have only just been made
+
+
+class Scene(Value, frozen=True):
+    """All that a session decides on, so that each service builds the same cluster from it."""
+
+    revision: Revision
+    now: float
+    memory: Memory
+    reservations: tuple[Reservation, ...] = ()
+    fairness: bool | None = None
+    add: tuple[AnyRecord, ...] = ()
+
+    def staged(self, cluster: Cluster) -> Cluster:
+        cluster = with_reservations(cluster.updated(self.add), self.reservations, self.now)
+        return cluster if self.fairness is None else with_fairness(cluster, self.fairness)
+
+
+class ScreenQuestion(Question, frozen=True):
+    topic = "screen"
+    scene: Scene
+
+
+class AccountQuestion(Question, frozen=True):
+    topic = "account"
+    scene: Scene
+    screening: Screening
+
+
+class PlaceQuestion(Question, frozen=True):
+    """Finds room for a reservation, which the arbiter then stores."""
+
+    topic = "place"
+    scene: Scene
+    wanted: ReserveQuestion

@@ -1,0 +1,185 @@
+"""What any client may ask and be told. Fields may be added; none is removed or changes its meaning."""
+
+from typing import Annotated, ClassVar, Generic, Literal, TypeVar
+
+import msgspec
+from msgspec import Meta
+
+from berth.core.model.base import Value
+from berth.core.model.cluster import AnyRecord
+from berth.core.model.decisions import Accounts, Decision, Verdict
+from berth.core.model.estimates import Estimate
+from berth.core.model.explanations import Difference
+from berth.core.model.reasons import Reason
+from berth.core.model.selectors import Selector
+from berth.core.model.workloads import Workload
+
+T = TypeVar("T")
+
+TIMEOUT = 30.0
+Count = Annotated[int, Meta(ge=1, le=2**31 - 1)]
+
+
+class Revision(Value, frozen=True):
+    """Numbers rise by one with each change. An epoch is one term of one sync process."""
+
+    epoch: str
+    number: int
+
+    def __str__(self) -> str:
+        return f"{self.epoch}.{self.number}"
+
+
+class Basis(Value, frozen=True):
+    """The state behind an answer."""
+
+    cluster: str
+    revision: Revision
+    age: float  # seconds since sync last vouched for it
+
+
+class Answer(Basis, Generic[T], frozen=True):
+    result: T
+
+
+class Failure(Value, frozen=True):
+    code: str
+    message: str
+
+
+class Refusal(Value, frozen=True):
+    """Sent in place of an answer."""
+
+    error: Failure | None = None
+
+
+class Question(Value, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    topic: ClassVar[str]
+    timeout: Annotated[float, Meta(gt=0, le=3600)] = TIMEOUT
+
+
+class AddedNodes(Value, frozen=True, forbid_unknown_fields=True):
+    like: str
+    count: Annotated[int, Meta(ge=0, le=100_000)]
+
+
+class EstimateQuestion(Question, frozen=True):
+    topic = "estimate"
+    workloads: Annotated[tuple[Workload, ...], Meta(min_length=1, max_length=1000)]
+    placement: bool = False
+    queue: str = ""
+    assumed: Annotated[tuple[Workload, ...], Meta(max_length=1000)] = ()
+    add_nodes: Annotated[tuple[AddedNodes, ...], Meta(max_length=100)] = ()
+    remove_nodes: tuple[Selector, ...] = ()
+    fresh: bool = False  # first have sync publish all that it can see
+
+    def __post_init__(self) -> None:
+        for field in ("workloads", "assumed"):
+            for index, workload in enumerate(getattr(self, field)):
+                _check_amounts(workload, f"$.{field}[{index}]")
+
+
+class ReserveQuestion(Question, frozen=True):
+    topic = "reserve"
+    workload: Workload
+    sets: Count = 1
+    ttl: Annotated[float, Meta(gt=0, le=30 * 86400)] = 300
+    id: Annotated[str, Meta(max_length=253)] = ""  # asking again with the same id reserves nothing more
+    member: str = ""  # a Karmada member cluster, in place of the cluster's own nodes
+
+    def __post_init__(self) -> None:
+        _check_amounts(self.workload, "$.workload")
+
+
+class ReleaseQuestion(Question, frozen=True):
+    topic = "release"
+    id: str
+
+
+class ReservationsQuestion(Question, frozen=True):
+    topic = "reservations"
+
+
+class QueuesQuestion(Question, frozen=True):
+    topic = "queues"
+    fairness: bool | None = None
+
+
+class CheckQuestion(Question, frozen=True):
+    topic = "check"
+
+
+class PlanQuestion(Question, frozen=True):
+    topic = "plan"
+    fairness: bool | None = None
+    add: tuple[AnyRecord, ...] = ()
+
+
+class ExplainQuestion(Question, frozen=True):
+    topic = "explain"
+    job: str
+    fairness: bool | None = None
+
+
+class ReadyQuestion(Question, frozen=True):
+    topic = "ready"
+
+
+class Planned(Value, frozen=True, omit_defaults=False):
+    accounts: Accounts
+    decisions: tuple[Decision, ...]
+    difference: Difference | None = None  # from the plan without the added records
+
+
+class Estimates(Value, frozen=True):
+    """The answers of several clusters."""
+
+    estimates: tuple[Estimate, ...]  # by workload, and for each the cluster with the most sets first
+    bases: tuple[Basis, ...]  # of the clusters that answered
+
+
+class Event(Value, frozen=True, omit_defaults=False, kw_only=True):
+    """A new decision, or the end of the ones that it `replaces`."""
+
+    version: Literal[1] = 1
+    id: str  # the same in every delivery
+    cluster: str
+    job: str
+    kind: str
+    queue: str
+    verdict: Verdict | Literal["withdrawn", "fulfilled"]
+    placement: dict[str, str] = {}
+    evict: tuple[str, ...] = ()
+    reasons: tuple[Reason, ...] = ()
+    replaces: tuple[str, ...] = ()
+    revision: Revision
+    time: float
+    trace_id: str = ""
+
+
+class Eviction(Value, frozen=True, omit_defaults=False, kw_only=True):
+    """One job's part as the victim of a claim."""
+
+    version: Literal[1] = 1
+    job: str
+    kind: str
+    pods: tuple[str, ...]
+    gone: bool = False  # some of the pods were seen to go while the claim stood
+    claim: str  # id of its event
+    claimant: str
+    queue: str  # the claimant's
+    reasons: tuple[Reason, ...] = ()
+    time: float
+    trace_id: str = ""
+
+
+def _check_amounts(value: object, place: str) -> None:
+    """Every integer in a workload is a count or an amount, which the core keeps in 64 bits."""
+    if isinstance(value, int) and not 0 <= value < 2**63:
+        raise ValueError(f"Expected `int` from 0 to 2**63 - 1 - at `{place}`")
+    if isinstance(value, msgspec.Struct):
+        for name, part in zip(value.__struct_encode_fields__, msgspec.structs.astuple(value), strict=True):
+            _check_amounts(part, f"{place}.{name}")
+    elif isinstance(value, dict | tuple):
+        for key, part in value.items() if isinstance(value, dict) else enumerate(value):
+            _check_amounts(part, f"{place}[{key!r}]")

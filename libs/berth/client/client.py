@@ -1,0 +1,191 @@
+"""The questions, as methods."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager
+from typing import TypeVar
+
+from berth import telemetry
+from berth.bus import messages
+from berth.bus.connection import Bus, open_bus
+from berth.bus.errors import BadRequestError, BerthError, FellBehindError, UnavailableError
+from berth.bus.journal import Journal
+from berth.bus.messages import TIMEOUT, AddedNodes, Answer, Basis, Estimates, Eviction, Planned, Question
+from berth.bus.questions import ask
+from berth.bus.settings import BusSettings
+from berth.bus.streams import cluster_names
+from berth.client.subscription import Subscription
+from berth.core.model.cluster import AnyRecord
+from berth.core.model.decisions import Accounts
+from berth.core.model.estimates import Estimate, Reservation
+from berth.core.model.explanations import Explanation
+from berth.core.model.reasons import Reason
+from berth.core.model.selectors import Selector
+from berth.core.model.workloads import Workload
+from berth.core.packing.estimate import ranked, unknown
+
+T = TypeVar("T")
+
+
+@asynccontextmanager
+async def connect(
+    bus: BusSettings | str | None = None, *, name: str = "berth-client", timeout: float = TIMEOUT
+) -> AsyncIterator["Client"]:
+    """Joins the bus, by default the one that `BERTH_NATS_*` names. `name` is the caller's name in traces."""
+    settings = bus if isinstance(bus, BusSettings) else BusSettings.from_environment(bus)
+    async with telemetry.exporting(name), open_bus(settings, name, patient=False) as connection:
+        yield Client(connection, timeout)
+
+
+class Client:
+    """Where `cluster` is left out, it is the only cluster on the bus."""
+
+    def __init__(self, bus: Bus, timeout: float) -> None:
+        self._bus = bus
+        self._timeout = timeout
+
+    async def clusters(self) -> list[str]:
+        """Every cluster that a sync has ever announced, even if it is silent now."""
+        return await cluster_names(self._bus)
+
+    async def estimate(
+        self,
+        workloads: Sequence[Workload],
+        *,
+        clusters: Sequence[str] = (),
+        placement: bool = False,
+        queue: str = "",
+        assumed: Sequence[Workload] = (),
+        add_nodes: Sequence[AddedNodes] = (),
+        remove_nodes: Sequence[Selector] = (),
+        fresh: bool = False,
+        timeout: float | None = None,
+    ) -> Estimates:
+        """Asks the clusters, by default all, at once. One that gives no answer has `sets` None."""
+        try:
+            question = messages.EstimateQuestion(
+                tuple(workloads), placement, queue, tuple(assumed), tuple(add_nodes), tuple(remove_nodes),
+                fresh, timeout=timeout or self._timeout,
+            )  # fmt: skip
+        except ValueError as error:
+            raise BadRequestError(str(error)) from None
+        names = list(dict.fromkeys(clusters)) or await self._some_clusters()
+        with telemetry.tracer.start_as_current_span("estimate"):
+            replies = await asyncio.gather(*(self._estimate_in(name, question) for name in names))
+        if isinstance(replies[0], BerthError) and all(isinstance(r, BadRequestError) for r in replies):
+            raise replies[0]
+        found: list[Estimate] = []
+        for index, workload in enumerate(workloads):
+            rows = (
+                [unknown(workload, name, str(reply))] if isinstance(reply, BerthError) else reply.result[index]
+                for name, reply in zip(names, replies, strict=True)
+            )
+            found += ranked([estimate for row in rows for estimate in row])
+        bases = (Basis(r.cluster, r.revision, r.age) for r in replies if not isinstance(r, BerthError))
+        return Estimates(tuple(found), tuple(bases))
+
+    async def reserve(
+        self,
+        workload: Workload,
+        sets: int = 1,
+        *,
+        ttl: float = 300,
+        id: str = "",  # noqa: A002
+        member: str = "",
+        cluster: str | None = None,
+    ) -> Answer[Reservation]:
+        """Sets room aside for `ttl` seconds, or until the pods appear. Raises `NoRoomError`."""
+        try:
+            question = messages.ReserveQuestion(workload, sets, ttl, id, member, timeout=self._timeout)
+        except ValueError as error:
+            raise BadRequestError(str(error)) from None
+        return await self._ask(cluster, question, Reservation)
+
+    async def release(self, reservation: str, *, cluster: str | None = None) -> Answer[Reservation]:
+        question = messages.ReleaseQuestion(reservation, timeout=self._timeout)
+        return await self._ask(cluster, question, Reservation)
+
+    async def reservations(self, *, cluster: str | None = None) -> Answer[list[Reservation]]:
+        return await self._ask(cluster, messages.ReservationsQuestion(timeout=self._timeout), list[Reservation])
+
+    async def queues(self, *, fairness: bool | None = None, cluster: str | None = None) -> Answer[Accounts]:
+        return await self._ask(cluster, messages.QueuesQuestion(fairness, timeout=self._timeout), Accounts)
+
+    async def check(self, *, cluster: str | None = None) -> Answer[list[Reason]]:
+        return await self._ask(cluster, messages.CheckQuestion(timeout=self._timeout), list[Reason])
+
+    async def plan(
+        self, *, fairness: bool | None = None, add: Sequence[AnyRecord] = (), cluster: str | None = None
+    ) -> Answer[Planned]:
+        """What a session would decide now. Nothing is stored or published."""
+        question = messages.PlanQuestion(fairness, tuple(add), timeout=self._timeout)
+        return await self._ask(cluster, question, Planned)
+
+    async def explain(
+        self, job: str, *, fairness: bool | None = None, cluster: str | None = None
+    ) -> Answer[Explanation]:
+        question = messages.ExplainQuestion(job, fairness, timeout=self._timeout)
+        return await self._ask(cluster, question, Explanation)
+
+    async def evictions(self, job: str, *, cluster: str | None = None) -> list[Eviction]:
+        """The stored claims that took pods of `namespace/name`, oldest first. The job need not exist now."""
+        return await Journal(self._bus, cluster or await self._only_cluster()).evictions(job)
+
+    async def wait_ready(self, *, cluster: str | None = None, timeout: float | None = None) -> Basis:
+        """Returns once all four services have decided on the current state and published the result."""
+        clock = asyncio.get_running_loop().time
+        deadline = clock() + (timeout or self._timeout)
+        while True:
+            try:
+                question = messages.ReadyQuestion(timeout=min(max(deadline - clock(), 1), 3600))
+                answer = await self._ask(cluster, question, bool)
+                return Basis(answer.cluster, answer.revision, answer.age)
+            except UnavailableError:
+                if clock() >= deadline:
+                    raise
+            await asyncio.sleep(0.1)
+
+    @asynccontextmanager
+    async def subscribe(
+        self,
+        *,
+        durable: str = "",
+        queue: str | None = None,
+        replay: bool | None = None,
+        on_missed: Callable[[FellBehindError], None] | None = None,
+        cluster: str | None = None,
+    ) -> AsyncIterator[Subscription]:
+        """Decisions in order, each at least once.
+
+        A `durable` name resumes after the last event that it finished with. Otherwise `replay` starts at the
+        oldest stored event, not at the next; it is the default for a new durable name. If events were lost to
+        retention, `on_missed` is told, or else `FellBehindError` is raised once.
+        """
+        name = cluster or await self._only_cluster()
+        subscription = Subscription(self._bus, name, durable, queue, on_missed)
+        await subscription.open(bool(durable) if replay is None else replay)
+        try:
+            yield subscription
+            await subscription.finish_event()
+        finally:
+            await subscription.close()
+
+    async def _ask(self, cluster: str | None, question: Question, result: type[T]) -> Answer[T]:
+        return await ask(self._bus, cluster or await self._only_cluster(), question, result)
+
+    async def _estimate_in(self, cluster: str, question: Question) -> Answer[list[list[Estimate]]] | BerthError:
+        try:
+            return await ask(self._bus, cluster, question, list[list[Estimate]])
+        except BerthError as error:
+            return error
+
+    async def _some_clusters(self) -> list[str]:
+        if names := await self.clusters():
+            return names
+        raise UnavailableError("there is no cluster on the bus: is `berth serve sync` running?")
+
+    async def _only_cluster(self) -> str:
+        names = await self._some_clusters()
+        if len(names) > 1:
+            raise BadRequestError(f"the bus has several clusters, so name one of: {', '.join(names)}")
+        return names[0]

@@ -1,0 +1,1 @@
+"""Other systems' objects in, records of the model out."""

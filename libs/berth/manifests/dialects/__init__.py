@@ -1,0 +1,1 @@
+"""The queue objects of berth and of other schedulers, one module a dialect."""

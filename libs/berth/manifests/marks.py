@@ -1,0 +1,71 @@
+"""The labels and annotations that mean the same on a pod, a pod group and a job. berth's own come first."""
+
+from typing import Any
+
+from berth.core.model.pods import Group, Owner
+from berth.manifests.errors import warn
+from berth.manifests.objects import Manifest, Meta
+from berth.manifests.values import flag, timestamp
+
+KOORDINATOR = "quota.scheduling.koordinator.sh/"
+KOORDINATOR_QUOTA = KOORDINATOR + "name"
+KUEUE_QUEUE = "kueue.x-k8s.io/queue-name"
+
+# Where several objects speak of one job, the lowest rank that sets a field wins.
+POD_GROUP_RANK, ADMISSION_RANK, OPERATOR_RANK, SKETCH_RANK = 0, 5, 10, 90
+
+_EVICTED_AT = "berth.dev/evicted-at"
+_QUEUE = ("berth.dev/queue", KUEUE_QUEUE, KOORDINATOR_QUOTA, "scheduling.volcano.sh/queue-name")
+_PREEMPTIBLE = ("berth.dev/preemptible", "volcano.sh/preemptable")
+_WITHIN = ("berth.dev/within", "kueue.x-k8s.io/podset-required-topology")
+
+
+def queue(meta: Meta, written: str = "") -> str:
+    """The queue that an object names. `written` is a field of its spec, which only berth's mark overrides."""
+    return meta.mark(_QUEUE[0]) or written or _first(meta, _QUEUE)[1]
+
+
+def preemptible(meta: Meta) -> bool | None:
+    key, text = _first(meta, _PREEMPTIBLE)
+    if not key:
+        return False if meta.labels.get(KOORDINATOR + "preemptible") == "false" else None
+    if (value := flag(text)) is None:
+        warn(f"{key}: {text[:60]!r} is neither true nor false, and counts as false")
+    return bool(value)
+
+
+def within(meta: Meta) -> str:
+    return _first(meta, _WITHIN)[1]
+
+
+def evicted_at(meta: Meta) -> float | None:
+    return timestamp(meta.annotations.get(_EVICTED_AT, ""), f"metadata.annotations.{_EVICTED_AT}")
+
+
+def owner(manifest: Manifest) -> list[Owner]:
+    """A controller's link in the chain of owners, if it has anything to say."""
+    link = Owner(manifest.id, manifest.meta.owner, evicted_at(manifest.meta))
+    return [link] if link.owner or link.evicted_at is not None else []
+
+
+def group(manifest: Manifest, job: str, rank: int, **fields: Any) -> Group:
+    """A Group of `fields` and of what the object's metadata says."""
+    meta = manifest.meta
+    marked = {
+        "queue": queue(meta, fields.pop("queue", "")),
+        "within": within(meta) or fields.pop("within", ""),
+        "dormant": fields.pop("dormant", False) or bool(meta.deletion_timestamp),
+        "labels": meta.labels,
+        "preemptible": preemptible(meta),
+        "created": meta.created,
+        "evicted_at": evicted_at(meta),
+        "owner": meta.owner,
+    }
+    return Group(manifest.id, job, rank, **fields | marked)
+
+
+def _first(meta: Meta, keys: tuple[str, ...]) -> tuple[str, str]:
+    for key in keys:
+        if text := meta.annotations.get(key) or meta.labels.get(key):
+            return key, text
+    return "", ""

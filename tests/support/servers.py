@@ -16,7 +16,7 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 HOST = "127.0.0.1"
 BERTH = str(Path(sys.executable).with_name("berth"))
-TOOL_FOLDERS = (ROOT / ".tools/nats/usr/sbin", ROOT / ".tools/servers/bin")
+TOOL_FOLDERS = ("/usr/sbin", ROOT / ".tools/nats/usr/sbin", ROOT / ".tools/servers/bin")
 
 _OPENER = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 _ports_given = set()

@@ -1,0 +1,41 @@
+# Needs Python 3.11 or later with venv. Whatever else is missing is fetched into .tools/ and .venv/.
+
+PYTHON ?= python3
+DATA ?=
+UV := $(shell uv --version >/dev/null 2>&1 && echo uv || echo .tools/uv/bin/uv)
+BIN := .venv/bin
+
+.PHONY: help run test lint bench setup tools
+
+help: ## list these targets
+	@sed -n 's/^\([a-z]*\):.*## /\1	/p' $(MAKEFILE_LIST)
+
+run: setup ## start the services on the example cluster, and show a reclaim that settles
+	@$(BIN)/berth demo
+
+test: tools ## run the tests; ARGS goes to pytest
+	$(BIN)/pytest $(ARGS)
+
+lint: setup ## check style, types and the import contracts
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: tools ## run every benchmark; DATA is the folder of their inputs
+	@set -e; for file in benchmarks/[!_]*.py; do \
+		grep -q '__main__' $$file || continue; \
+		echo "== $$file"; \
+		$(BIN)/python -m benchmarks.$$(basename $$file .py) $(if $(DATA),--data "$(DATA)"); \
+	done
+
+setup: $(filter .tools/%,$(UV)) ## install berth and its development tools into .venv
+	@UV_PROJECT_ENVIRONMENT=.venv $(UV) sync --frozen --quiet
+
+tools: setup ## fetch the servers that the tests start; a test whose server is missing is skipped
+	@$(BIN)/python -m berth_cli.local.nats_server || true
+	@sh deploy/fetch-test-servers.sh || true
+
+.tools/uv/bin/uv:
+	$(PYTHON) -m venv .tools/uv
+	.tools/uv/bin/python -m pip install --quiet uv

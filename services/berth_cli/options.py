@@ -1,0 +1,151 @@
+"""The argument parser, which also reads BERTH_* variables, and the flags that commands share."""
+
+import argparse
+import os
+import re
+import textwrap
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+from berth_cli.status import BAD_INPUT, UsageError
+from berth_cli.text import clean
+
+_SWITCH = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
+_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
+
+
+class Parser(argparse.ArgumentParser):
+    def __init__(self, prog: str, summary: str, example: str) -> None:
+        super().__init__(
+            prog,
+            description=textwrap.fill(f"{summary[0].upper()}{summary[1:]}.", 78),
+            epilog=f"examples:\n{textwrap.indent(example, '  ')}\n\n"
+            "Each flag can also be a variable: BERTH_OUTPUT for --output, and so on.\n"
+            "The one for --nats is BERTH_NATS_URL.",
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+            allow_abbrev=False,
+        )
+        self._flags: list[argparse.Action] = []
+        self._rivals: list[Sequence[argparse.Action]] = []
+
+    def flag(self, *names: str, **settings: Any) -> argparse.Action:
+        """Like `add_argument`, for a flag that falls back on the variable BERTH_<DEST>."""
+        self._flags.append(self.add_argument(*names, **settings))
+        return self._flags[-1]
+
+    def either(self, *flags: argparse.Action) -> None:
+        """At most one of these may be typed, and it silences the variables of the others."""
+        self._rivals.append(flags)
+
+    def read(self, words: Sequence[str]) -> argparse.Namespace:
+        for flag in self._flags:
+            flag.required &= not os.environ.get(_variable(flag))
+        args = self.parse_args(words, argparse.Namespace(**{flag.dest: None for flag in self._flags}))
+        typed = [flag for flag in self._flags if getattr(args, flag.dest) is not None]
+        silenced: list[argparse.Action] = []
+        for rivals in self._rivals:
+            chosen = [flag.option_strings[0] for flag in rivals if flag in typed]
+            if len(chosen) > 1:
+                self.error(f"give only one of {' and '.join(chosen)}")
+            silenced += rivals if chosen else ()
+        for flag in self._flags:
+            if flag not in typed:
+                self._fall_back(args, flag, "" if flag in silenced else os.environ.get(_variable(flag), ""))
+        return args
+
+    def _fall_back(self, args: argparse.Namespace, flag: argparse.Action, text: str) -> None:
+        if not text:
+            setattr(args, flag.dest, flag.default)
+            return
+        choices = _SWITCH if flag.nargs == 0 else flag.choices
+        if choices and text.lower() not in choices:
+            self.error(f"{_variable(flag)}: {text!r} is not one of {', '.join(choices)}")
+        if flag.nargs == 0:
+            setattr(args, flag.dest, _SWITCH[text.lower()])
+            return
+        try:
+            flag(self, args, flag.type(text) if callable(flag.type) else text.lower() if choices else text)
+        except argparse.ArgumentTypeError as error:
+            self.error(f"{_variable(flag)}: {error}")
+
+    def error(self, message: str) -> NoReturn:
+        self.exit(BAD_INPUT, f"error: {clean(message)}\nSee `{self.prog} --help`.\n")
+
+
+def _variable(flag: argparse.Action) -> str:
+    return f"BERTH_{flag.dest.upper()}"
+
+
+def duration(text: str) -> float:
+    """Seconds, from `90`, `90s`, `10m`, `1h30m` or `7d`."""
+    part = r"(\d{1,9}(?:\.\d{1,9})?)"
+    if re.fullmatch(rf"{part}|(?:{part}[smhd])+", text, re.ASCII):
+        seconds = sum(float(n) * _SECONDS[unit] for n, unit in re.findall(rf"{part}([smhd]?)", text))
+        if seconds:
+            return seconds
+    raise argparse.ArgumentTypeError(f"{text!r} is not a length of time such as 30s, 10m or 2h")
+
+
+def count(text: str) -> int:
+    if not re.fullmatch(r"0*[1-9]\d{0,8}", text, re.ASCII):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 1 to 999999999")
+    return int(text)
+
+
+def name(text: str) -> str:
+    if not text.strip() or not text.isprintable():
+        raise argparse.ArgumentTypeError(f"{text!r} is not a name")
+    return text
+
+
+def add_files(parser: Parser) -> argparse.Action:
+    return parser.flag(
+        "-f",
+        "--file",
+        action="append",
+        metavar="PATH",
+        help="the cluster's state: a file, a folder, or - for standard input; repeatable",
+    )
+
+
+def add_cluster(parser: Parser, meaning: str) -> None:
+    parser.flag("--cluster", type=name, metavar="NAME", help=meaning)
+
+
+def add_nats(parser: Parser, *, required: bool) -> argparse.Action:
+    return parser.flag("--nats", dest="nats_url", metavar="URL", required=required, help="the bus")
+
+
+def add_bus(parser: Parser, *, required: bool = True) -> argparse.Action:
+    """The flags of a command that asks the running services."""
+    url = add_nats(parser, required=required)
+    add_cluster(parser, "the cluster to ask about; needed only when the bus has several")
+    parser.flag("--timeout", type=duration, default=30.0, metavar="TIME", help="for an answer (default: 30s)")
+    return url
+
+
+def add_state(parser: Parser) -> None:
+    """The flags of a command that answers from files, or else from the running services."""
+    parser.either(add_files(parser), add_bus(parser, required=False))
+
+
+def add_output(parser: Parser, formats: Sequence[str] = ("table", "json", "yaml")) -> None:
+    parser.flag("-o", "--output", choices=formats, default=formats[0], help=f"default: {formats[0]}")
+
+
+def add_fairness(parser: Parser) -> None:
+    parser.flag("--fairness", choices=("on", "off"), help="override the setting of every tree")
+
+
+def add_namespace(parser: Parser, meaning: str) -> None:
+    parser.flag("-n", "--namespace", type=name, metavar="NAME", help=meaning)
+
+
+def add_workload(parser: Parser) -> None:
+    parser.flag("-w", "--workload", action="append", required=True, metavar="PATH", help="what to fit")
+    add_namespace(parser, "for workloads that name none (default: default)")
+
+
+def read_stdin_once(*paths: Sequence[str] | None) -> None:
+    if sum(list(group or ()).count("-") for group in paths) > 1:
+        raise UsageError("standard input can be read only once; give - to one flag")

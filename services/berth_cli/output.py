@@ -1,0 +1,71 @@
+"""One answer, written as a table, as JSON or as YAML."""
+
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain
+from typing import Any
+
+import msgspec
+
+from berth.core.model.base import Value
+from berth.core.model.decisions import Accounts, QueueStatus, TreeStatus
+from berth.core.model.quantities import format_quantity
+from berth_cli.text import Line, plural, write
+
+
+class Origin(Value, frozen=True, omit_defaults=False):
+    """The state behind an answer."""
+
+    cluster: str
+    incomplete: tuple[str, ...] = ()  # what could not be read
+    skipped: dict[str, int] = {}  # objects of kinds that berth has no use for
+    revision: int | None = None  # these two only for an answer of the running services
+    age: float | None = None
+
+
+def emit(form: str, document: Mapping[str, object], lines: Iterable[Line], origin: Origin) -> None:
+    """Writes `lines` for the form `table`, and otherwise `document`."""
+    if form == "table":
+        write(chain(lines, _footer(origin)), sys.stdout)
+        return
+    stated = {key: value for key, value in msgspec.structs.asdict(origin).items() if value is not None}
+    dump(form, {**document, "complete": not origin.incomplete, **stated})
+
+
+def dump(form: str, document: object) -> None:
+    if form == "yaml":
+        sys.stdout.buffer.write(msgspec.yaml.encode(document))
+    else:
+        sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(document)) + b"\n")
+
+
+def accounts_document(accounts: Accounts) -> dict[str, object]:
+    return {
+        "queues": [spelt(queue) for queue in accounts.queues],
+        "trees": [spelt(tree) for tree in accounts.trees],
+        "problems": accounts.problems,
+    }
+
+
+def spelt(status: QueueStatus | TreeStatus) -> dict[str, Any]:
+    """A status with its amounts as exact Kubernetes quantities."""
+    return {
+        field: {r: format_quantity(r, value[r]) for r in sorted(value)} if isinstance(value, dict) else value
+        for field, value in msgspec.to_builtins(status).items()
+    }
+
+
+def _footer(origin: Origin) -> Iterator[Line]:
+    if origin.incomplete:
+        yield Line()
+        yield Line("This answer is incomplete:", "warning")
+        yield from (Line(message, indent=2) for message in origin.incomplete)
+    if origin.skipped:
+        kinds = ", ".join(f"{number:,} {kind}" for kind, number in origin.skipped.items())
+        yield Line()
+        yield Line(
+            f"Skipped {plural(sum(origin.skipped.values()), 'object')} of other kinds: {kinds}.", "dim"
+        )
+    if origin.revision is not None:
+        yield Line()
+        yield Line(f"Cluster {origin.cluster}, revision {origin.revision}, {origin.age:.1f} s old.", "dim")

@@ -1,0 +1,50 @@
+"""Verdicts, each with its reasons, its victims and its nodes."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+
+from berth.core.model.decisions import Decision, Plan, Verdict
+from berth_cli.text import Line, Row, Tone, notes, plural, section, table
+
+TONES: dict[Verdict, Tone] = {"start": "good", "claim": "warning", "wait": "", "reject": "error"}
+_DOING: dict[Verdict, str] = {
+    "start": "starting",
+    "claim": "claiming",
+    "wait": "waiting",
+    "reject": "rejected",
+}
+
+
+def show(plan: Plan) -> Iterator[Line]:
+    yield Line(_headline(plan.decisions), "bold")
+    if plan.decisions:
+        yield Line()
+    rows = [Row([d.verdict, d.job, d.queue or "-"], details(d), TONES[d.verdict]) for d in plan.decisions]
+    yield from table(["VERDICT", "JOB", "QUEUE"], rows)
+    yield from section("Problems", notes(problem.message for problem in plan.accounts.problems))
+
+
+def details(decision: Decision) -> list[str]:
+    sentences = [reason.message for reason in decision.reasons]
+    if decision.evict:
+        sentences.append(f"Evict: {', '.join(decision.evict)}")
+    if decision.placement:
+        nodes = Counter(decision.placement.values())
+        sentences.append("Place: " + ", ".join(f"{plural(n, 'pod')} on {node}" for node, n in nodes.items()))
+    return sentences
+
+
+def brief(decisions: Iterable[Decision]) -> str:
+    """`claim (evicting a, b), wait`"""
+    words = (d.verdict + (f" (evicting {', '.join(d.evict)})" if d.evict else "") for d in decisions)
+    return ", ".join(dict.fromkeys(words)) or "no decision"
+
+
+def _headline(decisions: Sequence[Decision]) -> str:
+    if not decisions:
+        return "No job is waiting."
+    jobs = Counter(verdict for verdict, _ in {(d.verdict, d.job_id) for d in decisions})
+    counts = ", ".join(f"{jobs[verdict]:,} {doing}" for verdict, doing in _DOING.items() if jobs[verdict])
+    victims = sum(len(decision.evict) for decision in decisions)
+    leaving = f"{plural(victims, 'pod')} must leave" if victims else "nobody must leave"
+    return f"{plural(len({d.job_id for d in decisions}), 'job')}: {counts}; {leaving}."

@@ -4,12 +4,16 @@ import argparse
 import os
 import re
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any, NoReturn
 
 from berth_cli.status import BAD_INPUT, UsageError
 from berth_cli.text import clean
 
+_CONVENTIONS = """\
+Flags can also be variables: BERTH_CLUSTER for --cluster, BERTH_NATS_URL for
+--nats. Exit status: 0 yes, 1 no, 2 bad usage or input, 3 could not answer."""
 _SWITCH = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
@@ -19,9 +23,7 @@ class Parser(argparse.ArgumentParser):
         super().__init__(
             prog,
             description=textwrap.fill(f"{summary[0].upper()}{summary[1:]}.", 78),
-            epilog=f"examples:\n{textwrap.indent(example, '  ')}\n\n"
-            "Each flag can also be a variable: BERTH_OUTPUT for --output, and so on.\n"
-            "The one for --nats is BERTH_NATS_URL.",
+            epilog=f"examples:\n{textwrap.indent(example, '  ')}\n\n{_CONVENTIONS}",
             formatter_class=argparse.RawDescriptionHelpFormatter,
             allow_abbrev=False,
         )
@@ -36,6 +38,21 @@ class Parser(argparse.ArgumentParser):
     def either(self, *flags: argparse.Action) -> None:
         """At most one of these may be typed, and it silences the variables of the others."""
         self._rivals.append(flags)
+
+    def choose(self, commands: Mapping[str, str], words: Sequence[str]) -> str:
+        """The command that the first word names. Otherwise this ends the process, with help or an error."""
+        if not words or words[0] not in commands:
+            self._offer(commands, words)
+        return words[0]
+
+    def _offer(self, commands: Mapping[str, str], words: Sequence[str]) -> NoReturn:
+        listed = self.add_subparsers(
+            title="commands", metavar="COMMAND", parser_class=argparse.ArgumentParser
+        )
+        for command, summary in commands.items():
+            listed.add_parser(command, help=summary)
+        self.parse_args(words[:1])
+        self.exit(BAD_INPUT, self.format_help())
 
     def read(self, words: Sequence[str]) -> argparse.Namespace:
         for flag in self._flags:
@@ -58,15 +75,16 @@ class Parser(argparse.ArgumentParser):
             setattr(args, flag.dest, flag.default)
             return
         choices = _SWITCH if flag.nargs == 0 else flag.choices
-        if choices and text.lower() not in choices:
+        if choices and text not in choices:
             self.error(f"{_variable(flag)}: {text!r} is not one of {', '.join(choices)}")
         if flag.nargs == 0:
-            setattr(args, flag.dest, _SWITCH[text.lower()])
+            setattr(args, flag.dest, _SWITCH[text])
             return
         try:
-            flag(self, args, flag.type(text) if callable(flag.type) else text.lower() if choices else text)
+            value: Any = flag.type(text) if callable(flag.type) else text
         except argparse.ArgumentTypeError as error:
             self.error(f"{_variable(flag)}: {error}")
+        flag(self, args, value)
 
     def error(self, message: str) -> NoReturn:
         self.exit(BAD_INPUT, f"error: {clean(message)}\nSee `{self.prog} --help`.\n")
@@ -98,6 +116,12 @@ def name(text: str) -> str:
     return text
 
 
+def _on_or_off(text: str) -> bool:
+    if text not in ("on", "off"):
+        raise argparse.ArgumentTypeError(f"{text!r} is neither on nor off")
+    return text == "on"
+
+
 def add_files(parser: Parser) -> argparse.Action:
     return parser.flag(
         "-f",
@@ -106,6 +130,15 @@ def add_files(parser: Parser) -> argparse.Action:
         metavar="PATH",
         help="the cluster's state: a file, a folder, or - for standard input; repeatable",
     )
+
+
+def add_kubeconfig(parser: Parser) -> argparse.Action:
+    usual = os.environ.get("KUBECONFIG") or str(Path("~/.kube/config").expanduser())
+    source = parser.flag(
+        "--kubeconfig", nargs="?", const=usual, metavar="FILE", help="a live cluster; without FILE, kubectl's"
+    )
+    parser.flag("--context", metavar="NAME", help="of the kubeconfig (default: its current one)")
+    return source
 
 
 def add_cluster(parser: Parser, meaning: str) -> None:
@@ -134,7 +167,7 @@ def add_output(parser: Parser, formats: Sequence[str] = ("table", "json", "yaml"
 
 
 def add_fairness(parser: Parser) -> None:
-    parser.flag("--fairness", choices=("on", "off"), help="override the setting of every tree")
+    parser.flag("--fairness", type=_on_or_off, metavar="{on,off}", help="override the setting of every tree")
 
 
 def add_namespace(parser: Parser, meaning: str) -> None:

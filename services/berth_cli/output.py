@@ -19,17 +19,16 @@ class Origin(Value, frozen=True, omit_defaults=False):
     cluster: str
     incomplete: tuple[str, ...] = ()  # what could not be read
     skipped: dict[str, int] = {}  # objects of kinds that berth has no use for
-    revision: int | None = None  # these two only for an answer of the running services
+    revision: str | None = None  # these two only for an answer of the running services
     age: float | None = None
 
 
-def emit(form: str, document: Mapping[str, object], lines: Iterable[Line], origin: Origin) -> None:
-    """Writes `lines` for the form `table`, and otherwise `document`."""
+def emit(form: str, document: Mapping[str, object], lines: Iterable[Line], *origins: Origin) -> None:
+    """Writes `lines` for the form `table`, and otherwise `document`; either with the state behind it."""
     if form == "table":
-        write(chain(lines, _footer(origin)), sys.stdout)
-        return
-    stated = {key: value for key, value in msgspec.structs.asdict(origin).items() if value is not None}
-    dump(form, {**document, "complete": not origin.incomplete, **stated})
+        write(chain(lines, *map(_footer, origins)), sys.stdout)
+    else:
+        dump(form, {**document, "complete": not any(o.incomplete for o in origins), "state": origins})
 
 
 def dump(form: str, document: object) -> None:

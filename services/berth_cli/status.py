@@ -1,6 +1,7 @@
 """Exit statuses, and the errors that end a command with one."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 YES = 0
 NO = 1
@@ -14,6 +15,17 @@ class UsageError(Exception):
 
 class StackError(Exception):
     """A server or service that the command runs is missing, or has stopped."""
+
+
+@contextmanager
+def looking_up() -> Iterator[None]:
+    """The core raises a plain LookupError for a name that it does not know."""
+    try:
+        yield
+    except LookupError as error:
+        if type(error) is not LookupError:
+            raise
+        raise UsageError(str(error)) from None
 
 
 def verdicts_status(verdicts: Iterable[str]) -> int:

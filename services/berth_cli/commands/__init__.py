@@ -1,1 +1,26 @@
-"""One module a command, with an `EXAMPLE`, `configure(parser)` and `run(args)`. `main.py` lists them."""
+"""One module a command, with `EXAMPLE`, `configure(parser)` and `run(args)`, which returns the exit status.
+
+A package is a group of commands, which its `COMMANDS` lists.
+"""
+
+COMMANDS = {
+    "estimate": "count the whole copies of a workload that fit",
+    "queues": "show what each queue uses, borrows and lends",
+    "plan": "decide who starts, who waits and who must leave",
+    "explain": "say why a job waits, claims or was evicted",
+    "check": "find what is wrong with the queues",
+    "convert": "write other systems' queues as berth's own",
+    "watch": "follow decisions as they are published",
+    "reserve": "set room aside for a workload, for a limited time",
+    "reservations": "list the room that is set aside",
+    "unreserve": "give reserved room back",
+    "up": "run NATS and the four services on this machine",
+    "demo": "see an estimate and a reclaim on the example cluster",
+    "serve": "run one service",
+}
+
+EXAMPLE = """\
+berth demo
+berth plan -f cluster.yaml
+berth estimate --help
+berth --version"""

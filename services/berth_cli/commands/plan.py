@@ -1,35 +1,68 @@
+import time
 from argparse import Namespace
 
 from berth.core.reclaim.planner import decide
+from berth.manifests.load import load_records
 
-from berth.core.model.decisions import Plan
+from berth.bus.messages import Planned
+from berth.core.model.explanations import Difference
 from berth_cli import options
-from berth_cli.output import Origin, accounts_document, emit
-from berth_cli.state import load_state, with_fairness
+from berth_cli.asking import ask, fair, origin_of, read_state, warn
+from berth_cli.output import Origin, accounts_document, emit, spelt
 from berth_cli.status import verdicts_status
-from berth_cli.views import decisions
+from berth_cli.views import decisions, differences
 
 EXAMPLE = """\
 berth plan -f cluster.yaml
-berth plan -f cluster.yaml --add new-job.yaml"""
+berth plan --nats nats://127.0.0.1:4222 --add new-job.yaml"""
 
 
 def configure(parser: options.Parser) -> None:
     options.add_state(parser)
+    parser.flag(
+        "--add",
+        action="append",
+        metavar="PATH",
+        help="new or changed objects to try; shows what would differ, and applies nothing",
+    )
     options.add_fairness(parser)
     options.add_output(parser)
 
 
 def run(args: Namespace) -> int:
-    plan, origin = _plan(args)
-    emit(args.output, _document(plan), decisions.show(plan), origin)
+    options.read_stdin_once(args.file, args.add)
+    plan, origin = _plan_here(args) if args.file else _plan_there(args)
+    document = {"decisions": plan.decisions, **accounts_document(plan.accounts)}
+    if plan.difference is None:
+        emit(args.output, document, decisions.show(plan), origin)
+    else:
+        lines = differences.show(plan.difference, plan.accounts)
+        emit(args.output, {**document, "difference": _spelt(plan.difference)}, lines, origin)
     return verdicts_status(decision.verdict for decision in plan.decisions)
 
 
-def _plan(args: Namespace) -> tuple[Plan, Origin]:
-    cluster, memory, now, origin = with_fairness(load_state(args), args.fairness)
-    return decide(cluster, now, memory), origin
+def _plan_here(args: Namespace) -> tuple[Planned, Origin]:
+    loaded, now = read_state(args), time.time()
+    before = decide(fair(loaded.cluster, args.fairness), now)
+    if not args.add:
+        return Planned(before.accounts, before.decisions), origin_of(loaded)
+    from berth.core.reclaim.difference import difference
+
+    changed = loaded.with_files(args.add)
+    warn(warning for warning in changed.warnings if warning not in loaded.warnings)
+    after = decide(fair(changed.cluster, args.fairness), now)
+    return Planned(after.accounts, after.decisions, difference(before, after)), origin_of(changed)
 
 
-def _document(plan: Plan) -> dict[str, object]:
-    return {"decisions": plan.decisions, **accounts_document(plan.accounts)}
+def _plan_there(args: Namespace) -> tuple[Planned, Origin]:
+    added = load_records(args.add) if args.add else []
+    reply = ask(args, lambda client: client.plan(fairness=args.fairness, add=added, cluster=args.cluster))
+    return reply.result, origin_of(reply)
+
+
+def _spelt(difference: Difference) -> dict[str, object]:
+    queues = [
+        {"name": q.name, "before": q.before and spelt(q.before), "after": q.after and spelt(q.after)}
+        for q in difference.queues
+    ]
+    return {"jobs": difference.jobs, "queues": queues}

@@ -1,12 +1,13 @@
 from argparse import Namespace
 
-from berth.core.queues.accounts import account
 from berth.core.reclaim.screening import screen
 
-from berth.core.model.decisions import Accounts
+from berth.core.model.cluster import Cluster
+from berth.core.model.decisions import NO_MEMORY, Accounts
+from berth.core.queues.accounts import account
 from berth_cli import options
-from berth_cli.output import Origin, accounts_document, emit
-from berth_cli.state import load_state, with_fairness
+from berth_cli.asking import answer, fair
+from berth_cli.output import accounts_document, emit
 from berth_cli.status import YES
 from berth_cli.views.queues import show
 
@@ -22,11 +23,14 @@ def configure(parser: options.Parser) -> None:
 
 
 def run(args: Namespace) -> int:
-    accounts, origin = _accounts(args)
+    accounts, origin = answer(
+        args,
+        lambda cluster: _account(fair(cluster, args.fairness)),
+        lambda client: client.queues(fairness=args.fairness, cluster=args.cluster),
+    )
     emit(args.output, accounts_document(accounts), show(accounts), origin)
     return YES
 
 
-def _accounts(args: Namespace) -> tuple[Accounts, Origin]:
-    cluster, memory, _, origin = with_fairness(load_state(args), args.fairness)
-    return account(cluster, screen(cluster, memory), memory), origin
+def _account(cluster: Cluster) -> Accounts:
+    return account(cluster, screen(cluster), NO_MEMORY)

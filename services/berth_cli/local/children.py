@@ -1,5 +1,6 @@
 """Child processes and a scratch folder that cannot outlive this process, however it ends."""
 
+import os
 import shutil
 import signal
 import subprocess
@@ -31,8 +32,10 @@ class Children:
         return self
 
     def start(self, name: str, command: Sequence[str], log: IO[str]) -> None:
+        """Settings for another bus, such as its credentials, are not passed on."""
+        env = {key: value for key, value in os.environ.items() if not key.startswith("BERTH_NATS_")}
         self._running[name] = subprocess.Popen(
-            command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, process_group=self._guard.pid
+            command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=env, process_group=self._guard.pid
         )
 
     def check(self) -> None:

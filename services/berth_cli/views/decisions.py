@@ -3,10 +3,12 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
-from berth.core.model.decisions import Decision, Plan, Verdict
-from berth_cli.text import Line, Row, Tone, notes, plural, section, table
+from berth.bus.messages import Event, Planned
+from berth.core.model.decisions import Decision, Verdict
+from berth_cli.text import Line, Row, Tone, moment, notes, plural, table
+from berth_cli.views.queues import faults
 
-TONES: dict[Verdict, Tone] = {"start": "good", "claim": "warning", "wait": "", "reject": "error"}
+TONES: dict[str, Tone] = {"start": "good", "claim": "warning", "wait": "", "reject": "error"}
 _DOING: dict[Verdict, str] = {
     "start": "starting",
     "claim": "claiming",
@@ -15,16 +17,23 @@ _DOING: dict[Verdict, str] = {
 }
 
 
-def show(plan: Plan) -> Iterator[Line]:
+def show(plan: Planned) -> Iterator[Line]:
     yield Line(_headline(plan.decisions), "bold")
     if plan.decisions:
         yield Line()
     rows = [Row([d.verdict, d.job, d.queue or "-"], details(d), TONES[d.verdict]) for d in plan.decisions]
     yield from table(["VERDICT", "JOB", "QUEUE"], rows)
-    yield from section("Problems", notes(problem.message for problem in plan.accounts.problems))
+    yield from faults(plan.accounts)
 
 
-def details(decision: Decision) -> list[str]:
+def event(news: Event) -> Iterator[Line]:
+    queue = f" in queue {news.queue}" if news.queue else ""
+    yield Line(f"{moment(news.time)}  {news.verdict}  {news.job}{queue}", TONES.get(news.verdict, "dim"))
+    yield from notes(details(news))
+    yield from notes([f"Trace: {news.trace_id}"] if news.trace_id else [])
+
+
+def details(decision: Decision | Event) -> list[str]:
     sentences = [reason.message for reason in decision.reasons]
     if decision.evict:
         sentences.append(f"Evict: {', '.join(decision.evict)}")

@@ -22,7 +22,12 @@ def show(accounts: Accounts) -> Iterator[Line]:
     rows = [Row([queue.name, f"{len(queue.waiting):,}"]) for queue in queues if queue.waiting]
     yield from section("Waiting jobs", table(["QUEUE", ">JOBS"], rows))
     yield from section("Closed queues", notes(queue.name for queue in queues if not queue.open))
-    yield from section("Problems", notes(problem.message for problem in accounts.problems))
+    yield from faults(accounts)
+
+
+def faults(accounts: Accounts) -> list[Line]:
+    """Objects that could not be read are left to the answer's footer."""
+    return section("Invalid queues", notes(p.message for p in accounts.problems if p.code != "unreadable"))
 
 
 def amounts(title: str, drawn: _Drawn, resource: str, columns: Sequence[str]) -> Iterator[Line]:

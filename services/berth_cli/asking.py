@@ -1,0 +1,83 @@
+"""Where an answer comes from: the core run on files, or the services on the bus."""
+
+from argparse import Namespace
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, TypeVar
+
+from berth.manifests.load import Loaded, load_cluster, load_workloads
+
+from berth.bus.messages import Answer, Basis
+from berth.bus.settings import BusSettings
+from berth.core.model.cluster import Cluster
+from berth.core.model.policies import Problem
+from berth.core.model.workloads import Workload
+from berth.core.queues.tree import with_fairness
+from berth_cli.output import Origin
+from berth_cli.status import UsageError
+from berth_cli.text import note
+
+if TYPE_CHECKING:
+    from berth.client import Client
+
+T = TypeVar("T")
+
+
+def answer(
+    args: Namespace, here: Callable[[Cluster], T], there: Callable[["Client"], Awaitable[Answer[T]]]
+) -> tuple[T, Origin]:
+    if not args.file:
+        reply = ask(args, there)
+        return reply.result, origin_of(reply)
+    loaded = read_state(args)
+    return here(loaded.cluster), origin_of(loaded)
+
+
+def ask(args: Namespace, question: Callable[["Client"], Awaitable[T]]) -> T:
+    import asyncio
+
+    from berth.client import connect
+
+    if not args.nats_url:
+        raise UsageError("give the cluster's state with -f, or the bus with --nats or BERTH_NATS_URL")
+
+    async def connected() -> T:
+        async with connect(bus_settings(args), name="berth-cli", timeout=args.timeout) as client:
+            return await question(client)
+
+    return asyncio.run(connected())
+
+
+def bus_settings(args: Namespace) -> BusSettings:
+    try:
+        return BusSettings.from_environment(args.nats_url)
+    except ValueError as error:
+        raise UsageError(str(error)) from None
+
+
+def read_state(args: Namespace) -> Loaded:
+    loaded = load_cluster(args.file, args.cluster or "default")
+    warn(loaded.warnings)
+    return loaded
+
+
+def read_workloads(paths: Sequence[str] | None, namespace: str | None) -> list[Workload]:
+    warnings: list[str] = []
+    workloads = load_workloads(paths, namespace or "default", warnings=warnings) if paths else []
+    warn(warnings)
+    return workloads
+
+
+def warn(warnings: Iterable[str]) -> None:
+    for warning in warnings:
+        note("warning", warning)
+
+
+def origin_of(source: Loaded | Basis) -> Origin:
+    if isinstance(source, Basis):
+        return Origin(source.cluster, source.incomplete, revision=str(source.revision), age=source.age)
+    unread = sorted(problem.message for problem in source.cluster.of(Problem).values())
+    return Origin(source.cluster.name, tuple(unread), dict(sorted(source.skipped.items())))
+
+
+def fair(cluster: Cluster, fairness: bool | None) -> Cluster:
+    return cluster if fairness is None else with_fairness(cluster, fairness)

@@ -1,0 +1,34 @@
+import sys
+from argparse import Namespace
+
+from berth.manifests.convert import convert
+from berth.manifests.load import load_cluster
+
+from berth_cli import options
+from berth_cli.asking import origin_of, warn
+from berth_cli.output import dump
+from berth_cli.status import NO, YES
+from berth_cli.text import note
+
+EXAMPLE = """\
+berth convert -f cluster.yaml > queues.yaml
+kubectl get queues.scheduling.volcano.sh -o yaml | berth convert -f -"""
+
+
+def configure(parser: options.Parser) -> None:
+    options.add_files(parser).required = True
+    options.add_output(parser, ("yaml", "json"))
+
+
+def run(args: Namespace) -> int:
+    loaded = load_cluster(args.file)
+    converted = convert(loaded.cluster.records())
+    warn(dict.fromkeys([*loaded.warnings, *origin_of(loaded).incomplete, *converted.lost]))
+    if not converted.manifests:
+        note("error", "there are no queues to convert")
+        return NO
+    if args.output == "yaml":
+        sys.stdout.buffer.write(converted.yaml().encode())
+    else:
+        dump("json", {"apiVersion": "v1", "kind": "List", "items": converted.manifests})
+    return YES

@@ -1,0 +1,67 @@
+import time
+from argparse import Namespace
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
+
+import msgspec
+from berth.core.reclaim.explain import explain
+
+from berth.bus.errors import NotFoundError
+from berth.bus.messages import Eviction
+from berth.core.model.decisions import NO_MEMORY
+from berth.core.model.explanations import Explanation
+from berth_cli import options
+from berth_cli.asking import ask, fair, origin_of, read_state
+from berth_cli.output import Origin, emit, spelt
+from berth_cli.status import looking_up, verdicts_status
+from berth_cli.views.explanations import show
+
+if TYPE_CHECKING:
+    from berth.client import Client
+
+EXAMPLE = """\
+berth explain vision/train -f cluster.yaml
+berth explain sweep -n speech --nats nats://127.0.0.1:4222"""
+
+
+class _Story(NamedTuple):
+    explanation: Explanation | None  # None for a job that only its evictions remember
+    evictions: list[Eviction]
+    origins: list[Origin]
+
+
+def configure(parser: options.Parser) -> None:
+    parser.add_argument("job", type=options.name, metavar="JOB", help="[[KIND/]NAMESPACE/]NAME")
+    options.add_state(parser)
+    options.add_namespace(parser, "of a JOB that names none (default: default)")
+    options.add_fairness(parser)
+    options.add_output(parser)
+
+
+def run(args: Namespace) -> int:
+    job = args.job if "/" in args.job else f"{args.namespace or 'default'}/{args.job}"
+    why, evictions, origins = _here(args, job) if args.file else ask(args, partial(_there, args, job))
+    document = {"job": job}
+    if why:
+        document = {**msgspec.to_builtins(why), "levels": [spelt(level) for level in why.levels]}
+    emit(args.output, {**document, "evictions": evictions}, show(job, why, evictions), *origins)
+    return verdicts_status(decision.verdict for decision in (why.decisions if why else ()))
+
+
+def _here(args: Namespace, job: str) -> _Story:
+    loaded = read_state(args)
+    with looking_up():
+        why = explain(fair(loaded.cluster, args.fairness), job, time.time(), NO_MEMORY)
+    return _Story(why, [], [origin_of(loaded)])
+
+
+async def _there(args: Namespace, job: str, client: "Client") -> _Story:
+    try:
+        reply = await client.explain(job, fairness=args.fairness, cluster=args.cluster)
+    except NotFoundError:
+        name = "/".join(job.split("/")[-2:])
+        if evictions := await client.evictions(name, cluster=args.cluster):
+            return _Story(None, evictions, [])
+        raise
+    evictions = await client.evictions(reply.result.job, cluster=reply.cluster)
+    return _Story(reply.result, evictions, [origin_of(reply)])

@@ -1,0 +1,22 @@
+from argparse import Namespace
+
+from berth_cli import options
+from berth_cli.asking import ask, origin_of
+from berth_cli.output import emit
+from berth_cli.status import YES
+from berth_cli.views.reservations import document, listed
+
+EXAMPLE = "berth reservations --nats nats://127.0.0.1:4222"
+
+
+def configure(parser: options.Parser) -> None:
+    options.add_bus(parser)
+    options.add_output(parser)
+
+
+def run(args: Namespace) -> int:
+    reply = ask(args, lambda client: client.reservations(cluster=args.cluster))
+    emit(
+        args.output, {"reservations": [*map(document, reply.result)]}, listed(reply.result), origin_of(reply)
+    )
+    return YES

@@ -1,0 +1,43 @@
+"""The services, one process each."""
+
+from argparse import Namespace
+
+from berth.bus.settings import ServiceSettings
+from berth_cli import options
+from berth_cli.asking import bus_settings
+
+COMMANDS = {
+    "sync": "publish the state of a cluster, or of a folder of manifests",
+    "estimator": "answer how many sets fit",
+    "queues": "work out each queue's use, share and order",
+    "arbiter": "run scheduling sessions and publish their decisions",
+}
+
+EXAMPLE = """\
+berth serve sync --nats nats://127.0.0.1:4222 --kubeconfig --cluster prod
+berth serve arbiter --nats nats://127.0.0.1:4222"""
+
+
+def add_settings(parser: options.Parser) -> None:
+    """The flags of a service that keeps a replica of the state."""
+    options.add_nats(parser, required=True)
+    parser.flag(
+        "--cluster",
+        action="append",
+        type=options.name,
+        metavar="NAME",
+        help="a cluster to serve; repeatable (default: every cluster on the bus)",
+    )
+    parser.flag(
+        "--stale-after",
+        type=options.duration,
+        default=ServiceSettings().stale_after,
+        metavar="TIME",
+        help="refuse to answer when sync has been silent this long (default: %(default)ss)",
+    )
+
+
+def settings(args: Namespace) -> ServiceSettings:
+    return ServiceSettings(
+        bus=bus_settings(args), clusters=tuple(args.cluster or ()), stale_after=args.stale_after
+    )

@@ -1,0 +1,69 @@
+"""Workloads as users write them. Each reader gives the pods that the kind's operator creates."""
+
+from collections.abc import Callable
+
+from berth.core.model.pods import Group, Owner
+from berth.core.model.workloads import Workload
+from berth.manifests import marks
+from berth.manifests.objects import Kind, Manifest
+from berth.manifests.workloads import (
+    apps,
+    batch,
+    components,
+    flink,
+    kubeflow,
+    leaderworker,
+    ray,
+    records,
+    spark,
+    volcano,
+)
+from berth.manifests.workloads.reading import Reading
+
+_Reader = Callable[[Manifest], Reading]
+
+_READERS: dict[Kind, _Reader] = {
+    Kind("apps", "Deployment", "deployments", ("v1",)): apps.deployment,
+    Kind("apps", "ReplicaSet", "replicasets", ("v1",)): apps.replicated,
+    Kind("apps", "StatefulSet", "statefulsets", ("v1",)): apps.replicated,
+    Kind("batch", "Job", "jobs", ("v1",)): batch.job,
+    Kind("batch", "CronJob", "cronjobs", ("v1",)): batch.cron_job,
+    Kind("jobset.x-k8s.io", "JobSet", "jobsets", ("v1alpha2",)): batch.job_set,
+    Kind("leaderworkerset.x-k8s.io", "LeaderWorkerSet", "leaderworkersets", ("v1",)): leaderworker.read,
+    Kind("batch.volcano.sh", "Job", "jobs", ("v1alpha1",)): volcano.read,
+    Kind("flink.apache.org", "FlinkDeployment", "flinkdeployments", ("v1beta1",)): flink.read,
+    Kind("sparkoperator.k8s.io", "SparkApplication", "sparkapplications", ("v1beta2",)): spark.read,
+    Kind("ray.io", "RayCluster", "rayclusters", ("v1", "v1alpha1")): ray.cluster,
+    Kind("ray.io", "RayJob", "rayjobs", ("v1", "v1alpha1")): ray.job,
+    Kind("ray.io", "RayService", "rayservices", ("v1", "v1alpha1")): ray.service,
+    Kind("kubeflow.org", "PyTorchJob", "pytorchjobs", ("v1",)): kubeflow.pytorch,
+    Kind("kubeflow.org", "TFJob", "tfjobs", ("v1",)): kubeflow.tensorflow,
+    Kind("kubeflow.org", "MPIJob", "mpijobs", ("v2beta1", "v1")): kubeflow.mpi,
+    Kind("berth.dev", "ComponentSet", "", ("v1alpha1",)): components.read,
+}
+_BY_NAME = {(kind.group, kind.kind): reader for kind, reader in _READERS.items()}
+_NEVER_GANGS = ("Deployment", "ReplicaSet", "StatefulSet", "CronJob")
+
+
+def proposed(manifest: Manifest) -> list[Group]:
+    """For an object that is only being tried and is no gang, a job for each pod that it would create."""
+    if manifest.identity[:2] not in _BY_NAME:
+        return []
+    reading = _read(manifest)
+    return [] if reading.gangs else records.groups(manifest, records.singly(manifest, reading))
+
+
+def _read(manifest: Manifest) -> Reading:
+    return _BY_NAME[manifest.identity[:2]](manifest)
+
+
+def _state(manifest: Manifest) -> list[Owner | Group]:
+    groups = [] if manifest.kind.kind in _NEVER_GANGS else records.groups(manifest, _read(manifest))
+    return [*marks.owner(manifest), *groups]
+
+
+def _workload(manifest: Manifest) -> Workload:
+    return records.workload(manifest, _read(manifest))
+
+
+KINDS = tuple(kind._replace(read=_state, workload=_workload) for kind in _READERS)

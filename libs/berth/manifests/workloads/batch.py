@@ -1,0 +1,122 @@
+"""Job, CronJob and JobSet."""
+
+from msgspec import field
+
+from berth.core.model.selectors import Labels
+from berth.manifests import marks
+from berth.manifests.decoding import Count, Schema, Text
+from berth.manifests.objects import Manifest, Meta
+from berth.manifests.podspec import PodTemplate, Present
+from berth.manifests.workloads.gangs import JOBSET_NAME, JOBSET_ROLE
+from berth.manifests.workloads.reading import Condition, Part, Reading, holds, part, rigid
+
+_JOBS = "count/jobs.batch"
+_EXCLUSIVE = "alpha.jobset.sigs.k8s.io/exclusive-topology"
+
+
+class _JobSpec(Schema):
+    template: PodTemplate | None = None
+    parallelism: Count = 1
+    completions: Count | None = None
+    completion_mode: str = ""
+    suspend: bool = False
+
+    def parts(self, name: str, path: str, labels: Labels, jobs: int = 1) -> tuple[Part, ...]:
+        """The pods that run at once."""
+        pods = self.parallelism if self.completions is None else min(self.parallelism, self.completions)
+        return (part(name, jobs * pods, self.template, f"{path}.template", labels),) if self.template else ()
+
+
+class _Progress(Schema):
+    active: int = 0
+    succeeded: int = 0
+
+
+class _Status(_Progress):
+    conditions: tuple[Condition, ...] = ()
+    replicated_jobs_status: tuple[_Progress, ...] = ()
+
+    @property
+    def launched(self) -> bool:
+        running = any(jobs.active or jobs.succeeded for jobs in (self, *self.replicated_jobs_status))
+        return running or holds(self.conditions, "Complete", "Completed", "Failed", "FailureTarget")
+
+
+class _Job(Schema):
+    metadata: Meta = field(default_factory=Meta)
+    spec: _JobSpec = field(default_factory=_JobSpec)
+    status: _Status = field(default_factory=_Status)
+
+
+class _CronSpec(Schema):
+    job_template: _Job
+
+
+class _CronJob(Schema):
+    spec: _CronSpec
+
+
+class _ReplicatedJob(Schema):
+    name: Text
+    template: _Job
+    replicas: Count = 1
+    depends_on: tuple[Present, ...] = ()
+
+
+class _StartupPolicy(Schema):
+    startup_policy_order: str = ""
+
+
+class _SetSpec(Schema):
+    replicated_jobs: tuple[_ReplicatedJob, ...] = ()
+    startup_policy: _StartupPolicy = field(default_factory=_StartupPolicy)
+    volume_claim_policies: tuple[Present, ...] = ()
+    suspend: bool = False
+
+
+class _JobSet(Schema):
+    spec: _SetSpec = field(default_factory=_SetSpec)
+    status: _Status = field(default_factory=_Status)
+
+
+def job(manifest: Manifest) -> Reading:
+    found, meta = manifest.decode(_Job), manifest.meta
+    parts = found.spec.parts(
+        "main", "spec", {"job-name": meta.name, "batch.kubernetes.io/job-name": meta.name}
+    )
+    together = found.spec.completion_mode == "Indexed" or marks.KUEUE_QUEUE in meta.labels
+    in_set = JOBSET_NAME in meta.labels or meta.owner.startswith("JobSet/")
+    gangs = (rigid(manifest.id, parts),) if together and not in_set else ()
+    return Reading(parts, gangs, suspended=found.spec.suspend, launched=found.status.launched)
+
+
+def cron_job(manifest: Manifest) -> Reading:
+    spec = manifest.decode(_CronJob).spec.job_template.spec
+    return Reading(spec.parts("main", "spec.jobTemplate.spec", {}), objects={_JOBS: 1})
+
+
+def job_set(manifest: Manifest) -> Reading:
+    found = manifest.decode(_JobSet)
+    spec, jobs = found.spec, found.spec.replicated_jobs
+    parts = tuple(
+        pods.lacking(*_unmodelled(manifest.meta, spec, each))
+        for i, each in enumerate(jobs)
+        for pods in each.template.spec.parts(
+            each.name,
+            f"spec.replicatedJobs[{i}].template.spec",
+            {JOBSET_NAME: manifest.meta.name, JOBSET_ROLE: each.name},
+            each.replicas,
+        )
+    )
+    gang = rigid(manifest.id, parts)
+    staged = spec.startup_policy.startup_policy_order == "InOrder" or any(each.depends_on for each in jobs)
+    if staged and found.status.launched:  # a stage cannot wait for the pods of the next
+        gang = gang._replace(minimum=None)
+    objects = {_JOBS: sum(each.replicas for each in jobs)}
+    return Reading(parts, (gang,), objects, suspended=spec.suspend, launched=found.status.launched)
+
+
+def _unmodelled(meta: Meta, spec: _SetSpec, replicated: _ReplicatedJob) -> list[str]:
+    label = replicated.template.metadata.mark(_EXCLUSIVE) or meta.mark(_EXCLUSIVE)
+    phrases = [f"exclusive use of one {label} by each job"] if label else []
+    return phrases + ["volume claims that the JobSet creates"] * bool(spec.volume_claim_policies)

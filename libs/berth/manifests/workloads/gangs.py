@@ -1,0 +1,186 @@
+"""Which job a pod belongs to, told from the pod alone: its owner may not be in the state."""
+
+from collections.abc import Mapping
+from typing import Literal, NamedTuple
+
+from berth.core.model.base import object_id
+from berth.core.model.selectors import Labels
+from berth.manifests.objects import OwnerReference
+
+VOLCANO_JOB, VOLCANO_TASK = "volcano.sh/job-name", "volcano.sh/task-spec"
+KUBEFLOW = "training.kubeflow.org/"
+RAY_CLUSTER, RAY_GROUP, RAY_TYPE = "ray.io/cluster", "ray.io/group", "ray.io/node-type"
+SPARK_APPLICATION, SPARK_ROLE = "sparkoperator.k8s.io/app-name", "spark-role"
+JOBSET_NAME, JOBSET_ROLE = "jobset.sigs.k8s.io/jobset-name", "jobset.sigs.k8s.io/replicatedjob-name"
+LWS = "leaderworkerset.sigs.k8s.io/"
+FLINK_NATIVE, FLINK_STANDALONE = "flink-native-kubernetes", "flink-standalone-kubernetes"
+
+_KUBEFLOW_KINDS = ("PyTorchJob", "TFJob", "MPIJob", "XGBoostJob", "PaddleJob", "JAXJob", "MXJob")
+_GANG_KINDS = ("Job", "JobSet", "RayCluster", "RayJob", "RayService", "SparkApplication", "FlinkDeployment")
+_GANG_MARKS = (
+    "batch.kubernetes.io/job-completion-index",
+    *(f"kueue.x-k8s.io/{key}" for key in ("queue-name", "local-queue-name", "podset", "workload")),
+)
+
+
+class Membership(NamedTuple):
+    job: str = ""  # empty for a pod on its own
+    role: str = ""
+    essential: bool = False
+    minimum: int | Literal["all"] = 1  # of the gang, where no object gives one
+    within: str = ""
+
+
+class _Pod(NamedTuple):
+    namespace: str
+    name: str
+    owner: OwnerReference
+    labels: Labels
+    annotations: Mapping[str, str]
+
+    def mark(self, key: str) -> str:
+        return self.labels.get(key) or self.annotations.get(key, "")
+
+    def owned_by(self, *kinds: str) -> str:
+        return self.owner.name if self.owner.kind in kinds else ""
+
+    def role_in_name(self, job: str) -> str:
+        """`worker`, of a pod named `<job>-worker-3`."""
+        prefix = f"{job}-"
+        return self.name.removeprefix(prefix).rsplit("-", 1)[0] if self.name.startswith(prefix) else ""
+
+
+_ALONE = Membership()
+_NOBODY = OwnerReference("", "")
+_TELLING = frozenset(
+    (VOLCANO_JOB, KUBEFLOW + "job-name", RAY_CLUSTER, SPARK_ROLE, JOBSET_NAME, LWS + "name", "type")
+)
+
+
+def membership(
+    namespace: str,
+    name: str,
+    owner: OwnerReference | None,
+    labels: Labels,
+    annotations: Mapping[str, str],
+    group: str = "",
+) -> Membership:
+    """`group` is the pod group that the pod names, if any."""
+    found = None
+    if (owner and owner.kind != "ReplicaSet") or not _TELLING.isdisjoint(labels):
+        pod = _Pod(namespace, name, owner or _NOBODY, labels, annotations)
+        found = next(filter(None, (recognise(pod) for recognise in _OPERATORS)), None)
+    if not group:
+        return found or _ALONE
+    if not found:
+        return Membership(pod_group_id(namespace, group), annotations.get(VOLCANO_TASK, ""))
+    return found._replace(job=_joined(namespace, group, found.job, owner))
+
+
+def job_of_owner(namespace: str, owner: OwnerReference | None) -> str:
+    """The job that an object stands for, or empty if it is not gang-like."""
+    if owner is None:
+        return ""
+    if _is_volcano_job(owner) or owner.kind in _KUBEFLOW_KINDS:
+        return pod_group_id(namespace, owner.name)
+    return object_id(owner.kind, namespace, owner.name) if owner.kind in _GANG_KINDS else ""
+
+
+def job_of_group(namespace: str, group: str, owner: OwnerReference | None) -> str:
+    """The job that a pod group speaks of."""
+    # The pods of a RayJob or RayService name only its cluster, and those of a plain Job are on their own.
+    hidden = owner and not _is_volcano_job(owner) and owner.kind in ("Job", "RayJob", "RayService")
+    return _joined(namespace, group, "" if hidden else job_of_owner(namespace, owner), owner)
+
+
+def pod_group_id(namespace: str, name: str) -> str:
+    """Also the id of a Volcano or Kubeflow job, whose operator names the pod group after the job."""
+    return object_id("PodGroup", namespace, name)
+
+
+def _joined(namespace: str, group: str, job: str, owner: OwnerReference | None) -> str:
+    """`job` if its operator made the pod group. Any other pod group is a job in its own right."""
+    kind, _, name = job.split("/", 2) if job else ("", "", "")
+    made = {
+        "PodGroup": group.startswith(f"{name}-") and (owner is None or _is_volcano_job(owner)),
+        "RayCluster": group == f"ray-{name}-pg",
+        "SparkApplication": group == f"spark-{name}-pg",
+    }
+    return job if made.get(kind) else pod_group_id(namespace, group)
+
+
+def _is_volcano_job(owner: OwnerReference) -> bool:
+    return owner.kind == "Job" and owner.group == "batch.volcano.sh"
+
+
+def _volcano(pod: _Pod) -> Membership | None:
+    if job := pod.owner.name if _is_volcano_job(pod.owner) else pod.labels.get(VOLCANO_JOB):
+        role = pod.mark(VOLCANO_TASK) or pod.role_in_name(job)
+        return Membership(pod_group_id(pod.namespace, job), role, minimum="all")
+    return None
+
+
+def _kubeflow(pod: _Pod) -> Membership | None:
+    """An MPI launcher is owned by a batch Job, so only its labels tell."""
+    if job := pod.owned_by(*_KUBEFLOW_KINDS) or pod.labels.get(KUBEFLOW + "job-name"):
+        role = pod.mark(KUBEFLOW + "replica-type") or pod.mark(KUBEFLOW + "job-role") or pod.role_in_name(job)
+        return Membership(pod_group_id(pod.namespace, job), role.lower(), role.lower() == "launcher", "all")
+    return None
+
+
+def _ray(pod: _Pod) -> Membership | None:
+    cluster = pod.owned_by("RayCluster") or (pod.labels.get(RAY_TYPE) and pod.labels.get(RAY_CLUSTER))
+    if not cluster:
+        return None
+    kind = pod.labels.get(RAY_TYPE) or pod.role_in_name(cluster)
+    role = "head" if kind == "head" else pod.labels.get(RAY_GROUP, "")
+    return Membership(object_id("RayCluster", pod.namespace, cluster), role, kind == "head")
+
+
+def _spark(pod: _Pod) -> Membership | None:
+    """Executors are owned by the driver's pod, which Spark names `<application>-driver` if it makes it."""
+    role = pod.labels.get(SPARK_ROLE) or (pod.owned_by("SparkApplication") and "driver")
+    if role not in ("driver", "executor"):
+        return None
+    driver = pod.name if role == "driver" else pod.owned_by("Pod")
+    application = pod.labels.get(SPARK_APPLICATION) or pod.owned_by("SparkApplication")
+    if not application and driver and not driver.endswith("-driver"):
+        return Membership(object_id("Pod", pod.namespace, driver), role, role == "driver")
+    application = application or driver.removesuffix("-driver") or pod.labels.get("spark-app-selector", "")
+    job = object_id("SparkApplication", pod.namespace, application)
+    return Membership(job, role, role == "driver") if application else None
+
+
+def _flink(pod: _Pod) -> Membership | None:
+    marked = pod.labels.get("type") in (FLINK_NATIVE, FLINK_STANDALONE) and pod.labels.get("app")
+    if cluster := marked or pod.owned_by("FlinkDeployment"):
+        role = pod.labels.get("component", "")
+        job = object_id("FlinkDeployment", pod.namespace, cluster)
+        return Membership(job, role, role == "jobmanager", "all")
+    return None
+
+
+def _jobset(pod: _Pod) -> Membership | None:
+    if name := pod.labels.get(JOBSET_NAME) or pod.owned_by("JobSet"):
+        return Membership(object_id("JobSet", pod.namespace, name), pod.mark(JOBSET_ROLE), minimum="all")
+    return None
+
+
+def _leader_worker(pod: _Pod) -> Membership | None:
+    name, index = pod.labels.get(LWS + "name"), pod.labels.get(LWS + "group-index")
+    if not name or not index:
+        return None
+    leads = pod.labels.get(LWS + "worker-index") == "0"
+    job = object_id("LeaderWorkerSet", pod.namespace, f"{name}-{index}")
+    return Membership(
+        job, "leader" if leads else "worker", leads, "all", pod.mark(LWS + "exclusive-topology")
+    )
+
+
+def _batch(pod: _Pod) -> Membership | None:
+    if (name := pod.owned_by("Job")) and any(map(pod.mark, _GANG_MARKS)):
+        return Membership(object_id("Job", pod.namespace, name), "main", minimum="all")
+    return None
+
+
+_OPERATORS = (_volcano, _kubeflow, _ray, _spark, _flink, _jobset, _leader_worker, _batch)

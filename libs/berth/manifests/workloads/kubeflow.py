@@ -1,0 +1,139 @@
+"""PyTorchJob, TFJob and MPIJob."""
+
+from typing import Literal
+
+from msgspec import field
+
+from berth.core.model.quantities import CPU, MEMORY
+from berth.core.model.workloads import Container
+from berth.manifests.decoding import Count, Schema
+from berth.manifests.errors import FieldError
+from berth.manifests.objects import Manifest
+from berth.manifests.podspec import PodTemplate
+from berth.manifests.workloads.gangs import KUBEFLOW, pod_group_id
+from berth.manifests.workloads.reading import Condition, Gang, Part, Reading, holds, part, pods_in, rigid
+
+_Framework = Literal["pytorch", "tf", "mpi"]
+
+_ROLES = {
+    "pytorch": ("master", "worker"),
+    "tf": ("chief", "master", "ps", "worker", "evaluator"),
+    "mpi": ("launcher", "worker"),
+}
+_AWAIT_MASTER = Container("init-pytorch", {CPU: 50, MEMORY: 10 << 20}, {CPU: 100, MEMORY: 20 << 20}, "init")
+_DELIVERY = {CPU: 100, MEMORY: 512 << 20, "ephemeral-storage": 5 << 30}
+_DELIVER_KUBECTL = Container("kubectl-delivery", _DELIVERY, _DELIVERY, "init")
+
+
+class _Replicas(Schema):
+    template: PodTemplate
+    replicas: Count | None = None
+
+
+class _SchedulingPolicy(Schema):
+    min_available: Count = 0
+    queue: str = ""
+    priority_class: str = ""
+
+
+class _RunPolicy(Schema):
+    scheduling_policy: _SchedulingPolicy = field(default_factory=_SchedulingPolicy)
+    suspend: bool = False
+
+
+class _ElasticPolicy(Schema):
+    min_replicas: Count = 0
+    max_replicas: Count = 0
+
+
+class _Spec(Schema):
+    pytorch_replica_specs: dict[str, _Replicas] = {}
+    tf_replica_specs: dict[str, _Replicas] = {}
+    mpi_replica_specs: dict[str, _Replicas] = {}
+    run_policy: _RunPolicy = field(default_factory=_RunPolicy)
+    elastic_policy: _ElasticPolicy = field(default_factory=_ElasticPolicy)
+
+
+class _Status(Schema):
+    conditions: tuple[Condition, ...] = ()
+
+
+class _Job(Schema):
+    spec: _Spec = field(default_factory=_Spec)
+    status: _Status = field(default_factory=_Status)
+
+
+def pytorch(manifest: Manifest) -> Reading:
+    job = manifest.decode(_Job)
+    parts = _parts(manifest, job.spec.pytorch_replica_specs, "pytorch")
+    if "master" in parts and "worker" in parts:
+        parts["worker"] = parts["worker"].with_container(_AWAIT_MASTER)
+    return _reading(manifest, job, parts)
+
+
+def tensorflow(manifest: Manifest) -> Reading:
+    job = manifest.decode(_Job)
+    return _reading(manifest, job, _parts(manifest, job.spec.tf_replica_specs, "tf"))
+
+
+def mpi(manifest: Manifest) -> Reading:
+    job = manifest.decode(_Job)
+    parts = _parts(manifest, job.spec.mpi_replica_specs, "mpi")
+    if manifest.version != "v1":
+        return _reading(manifest, job, parts)._replace(objects={"count/jobs.batch": 1})
+    if "launcher" in parts:
+        parts["launcher"] = parts["launcher"].with_container(_DELIVER_KUBECTL)
+    return _reading(manifest, job, parts)
+
+
+def _parts(manifest: Manifest, specs: dict[str, _Replicas], framework: _Framework) -> dict[str, Part]:
+    """By role, in a fixed order. The operators take a role's name in any case."""
+    roles, found = _ROLES[framework], {}
+    for key, spec in specs.items():
+        role, path = key.lower(), f"spec.{framework}ReplicaSpecs.{key}"
+        if role not in roles or role in found:
+            raise FieldError(path, f"the roles are {', '.join(roles)}, each at most once")
+        default = 0 if (framework, role) == ("mpi", "worker") else 1
+        replicas = default if spec.replicas is None else spec.replicas
+        labels = _labels(manifest, role)
+        found[role] = part(
+            role, replicas, spec.template, f"{path}.template", labels, essential=role == "launcher"
+        )
+    return {role: found[role] for role in roles if role in found}
+
+
+def _labels(manifest: Manifest, role: str) -> dict[str, str]:
+    labels = {"job-name": manifest.meta.name}
+    if manifest.version == "v1":
+        labels |= {"operator-name": f"{manifest.kind.kind.lower()}-controller", "replica-type": role}
+        labels |= {"job-role": "master"} if role in ("master", "chief", "launcher") else {}
+    else:
+        labels |= {"operator-name": "mpi-operator", "job-role": role}
+    return {KUBEFLOW + key: value for key, value in labels.items()}
+
+
+def _reading(manifest: Manifest, job: _Job, roles: dict[str, Part]) -> Reading:
+    parts, policy = tuple(roles.values()), job.spec.run_policy.scheduling_policy
+    gang = rigid(pod_group_id(manifest.meta.namespace, manifest.meta.name), parts)
+    return Reading(
+        parts,
+        (_elastic(gang, job.spec),),
+        queue=policy.queue,
+        priority_class=policy.priority_class,
+        suspended=job.spec.run_policy.suspend,
+        launched=holds(job.status.conditions, "Running", "Succeeded", "Failed"),
+    )
+
+
+def _elastic(gang: Gang, spec: _Spec) -> Gang:
+    """Only workers and evaluators can be surplus."""
+    everyone, written = pods_in(gang.parts), spec.run_policy.scheduling_policy.min_available
+    roles = {pods.name: pods.replicas for pods in gang.parts if pods.name not in ("worker", "evaluator")}
+    if workers := spec.elastic_policy.min_replicas or spec.elastic_policy.max_replicas:
+        roles["worker"] = min(workers, everyone - sum(roles.values()))
+    elif not written:
+        return gang
+    minimum = max(written, sum(roles.values())) if workers else written
+    if minimum >= everyone:
+        return gang
+    return gang._replace(minimum=minimum, roles=roles if sum(roles.values()) <= minimum else {})

@@ -1,0 +1,186 @@
+"""RayCluster, RayJob and RayService."""
+
+from typing import Literal
+
+from msgspec import field
+
+from berth.core.model.base import object_id
+from berth.core.model.quantities import CPU, MEMORY
+from berth.core.model.selectors import Labels
+from berth.core.model.workloads import Container
+from berth.manifests.decoding import Count, Schema, Text
+from berth.manifests.errors import FieldError, at
+from berth.manifests.objects import Manifest
+from berth.manifests.podspec import PodTemplate, ResourceRequirements
+from berth.manifests.values import resources
+from berth.manifests.workloads.gangs import RAY_CLUSTER, RAY_GROUP, RAY_TYPE
+from berth.manifests.workloads.reading import Gang, Part, Reading, containing, part
+
+_AWAIT_HEAD = Container(
+    "wait-gcs-ready", {CPU: 200, MEMORY: 256 << 20}, {CPU: 200, MEMORY: 256 << 20}, "init"
+)
+_AUTOSCALER = Container("autoscaler", {CPU: 500, MEMORY: 512 << 20}, {CPU: 500, MEMORY: 512 << 20})
+_SUBMITTER = Container("ray-job-submitter", {CPU: 500, MEMORY: 200 << 20}, {CPU: 1000, MEMORY: 1 << 30})
+_CLUSTERS = "count/rayclusters.ray.io"
+
+
+class _Head(Schema):
+    template: PodTemplate
+    labels: Labels = {}
+
+
+class _Workers(Schema):
+    template: PodTemplate
+    group_name: Text
+    labels: Labels = {}
+    replicas: Count = 0
+    min_replicas: Count | None = None
+    max_replicas: Count = 2**31 - 1
+    num_of_hosts: Count = 1
+    suspend: bool = False
+
+    @property
+    def pods(self) -> int:
+        wanted = min(max(self.replicas, self.min_replicas or 0), self.max_replicas)
+        return 0 if self.suspend else wanted * self.num_of_hosts
+
+    def needed(self, launched: bool) -> int:
+        """One host of a replica is no surplus, as its loss stops the others."""
+        if self.num_of_hosts > 1 or (self.min_replicas is None and not launched):
+            return self.pods
+        return min(self.min_replicas or 0, self.pods)
+
+
+class _AutoscalerOptions(Schema):
+    resources: ResourceRequirements | None = None
+
+
+class _ClusterSpec(Schema):
+    head_group_spec: _Head | None = None
+    worker_group_specs: tuple[_Workers, ...] = ()
+    enable_in_tree_autoscaling: bool = False
+    autoscaler_options: _AutoscalerOptions = field(default_factory=_AutoscalerOptions)
+    suspend: bool = False
+
+
+class _Spec(_ClusterSpec):
+    """Of any of the three kinds."""
+
+    ray_cluster_spec: _ClusterSpec = field(default_factory=_ClusterSpec)
+    ray_cluster_config: _ClusterSpec = field(default_factory=_ClusterSpec)
+    cluster_selector: Labels = {}
+    submission_mode: Literal["K8sJobMode", "HTTPMode", "InteractiveMode", "SidecarMode"] = "K8sJobMode"
+    submitter_pod_template: PodTemplate | None = None
+
+
+class _HeadStatus(Schema):
+    pod_name: str = ""
+
+
+class _Child(Schema):
+    ray_cluster_name: str = ""
+
+
+class _Status(_Child):
+    state: str = ""
+    head: _HeadStatus = field(default_factory=_HeadStatus)
+    job_deployment_status: str = ""
+    active_service_status: _Child = field(default_factory=_Child)
+    pending_service_status: _Child = field(default_factory=_Child)
+
+
+class _Ray(Schema):
+    spec: _Spec = field(default_factory=_Spec)
+    status: _Status = field(default_factory=_Status)
+
+
+def cluster(manifest: Manifest) -> Reading:
+    found = manifest.decode(_Ray)
+    launched = found.status.state == "ready" or bool(found.status.head.pod_name)
+    parts = _parts(manifest, found.spec, "spec")
+    return _reading(manifest, found.spec, parts, (_gang(manifest.id, parts, found.spec, launched),), launched)
+
+
+def job(manifest: Manifest) -> Reading:
+    found = manifest.decode(_Ray)
+    spec, status = found.spec, found.status
+    layout = _ClusterSpec() if spec.cluster_selector else spec.ray_cluster_spec
+    parts = _parts(manifest, layout, "spec.rayClusterSpec")
+    objects = {_CLUSTERS: 1} if parts else {}
+    if parts and spec.submission_mode == "SidecarMode":
+        parts = (parts[0].with_container(_SUBMITTER), *parts[1:])
+    elif spec.submission_mode == "K8sJobMode" and (parts or spec.cluster_selector):
+        parts, objects = (*parts, _submitter(spec.submitter_pod_template)), objects | {"count/jobs.batch": 1}
+    made = [] if spec.cluster_selector else [status.ray_cluster_name]
+    launched = status.job_deployment_status not in ("", "Suspended", "Suspending") or any(made)
+    gangs = (_gang(manifest.id, parts, layout, launched), *_children(manifest, made))
+    return _reading(manifest, spec, parts, gangs, launched)._replace(objects=objects)
+
+
+def service(manifest: Manifest) -> Reading:
+    found = manifest.decode(_Ray)
+    layout, status = found.spec.ray_cluster_config, found.status
+    parts = _parts(manifest, layout, "spec.rayClusterConfig")
+    made = [status.active_service_status.ray_cluster_name, status.pending_service_status.ray_cluster_name]
+    gangs = (_gang(manifest.id, parts, layout, any(made)), *_children(manifest, made))
+    return _reading(manifest, found.spec, parts, gangs, any(made))._replace(objects={_CLUSTERS: 1})
+
+
+def _reading(
+    manifest: Manifest, spec: _Spec, parts: tuple[Part, ...], gangs: tuple[Gang, ...], launched: bool
+) -> Reading:
+    return Reading(
+        parts,
+        gangs,
+        default_queue=manifest.meta.labels.get("volcano.sh/queue-name", ""),
+        priority_class=manifest.meta.labels.get("ray.io/priority-class-name", ""),
+        suspended=spec.suspend,
+        launched=launched,
+    )
+
+
+def _gang(job: str, parts: tuple[Part, ...], layout: _ClusterSpec, launched: bool) -> Gang:
+    roles = {pods.name: pods.replicas for pods in parts}
+    roles |= {group.group_name: group.needed(launched) for group in layout.worker_group_specs if parts}
+    return Gang(job, parts, sum(roles.values()) or None, roles)
+
+
+def _children(manifest: Manifest, clusters: list[str]) -> list[Gang]:
+    """Passes a RayJob's or RayService's queue and marks on to the clusters that it has made."""
+    return [Gang(object_id("RayCluster", manifest.meta.namespace, name), ()) for name in clusters if name]
+
+
+def _parts(manifest: Manifest, layout: _ClusterSpec, path: str) -> tuple[Part, ...]:
+    if layout.head_group_spec is None:
+        return ()
+    common = {RAY_CLUSTER: manifest.meta.name, "ray.io/is-ray-node": "yes"}
+    labels = layout.head_group_spec.labels | common | {RAY_TYPE: "head", RAY_GROUP: "headgroup"}
+    head = part(
+        "head", 1, layout.head_group_spec.template, f"{path}.headGroupSpec.template", labels, essential=True
+    )
+    if layout.enable_in_tree_autoscaling:
+        with at(f"{path}.autoscalerOptions.resources"):
+            head = head.with_container(_autoscaler(layout.autoscaler_options.resources))
+    parts = [head]
+    for i, group in enumerate(layout.worker_group_specs):
+        here = f"{path}.workerGroupSpecs[{i}]"
+        if (group.min_replicas or 0) > group.max_replicas:
+            raise FieldError(f"{here}.minReplicas", f"more than maxReplicas, {group.max_replicas}")
+        labels = group.labels | common | {RAY_TYPE: "worker", RAY_GROUP: group.group_name}
+        workers = part(group.group_name, group.pods, group.template, f"{here}.template", labels)
+        parts.append(workers.with_container(_AWAIT_HEAD))
+    return tuple(parts)
+
+
+def _autoscaler(written: ResourceRequirements | None) -> Container:
+    if written is None:
+        return _AUTOSCALER
+    return Container(
+        "autoscaler", resources(written.requests, "requests"), resources(written.limits, "limits")
+    )
+
+
+def _submitter(template: PodTemplate | None) -> Part:
+    name = _SUBMITTER.name
+    pod = part("submitter", 1, template or containing(PodTemplate(), name), "spec.submitterPodTemplate")
+    return pod if template else pod.with_resources(name, _SUBMITTER.requests, _SUBMITTER.limits)

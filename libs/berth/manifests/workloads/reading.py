@@ -1,0 +1,126 @@
+"""What the reader of one kind finds in an object, and the edits that operators make to pod templates."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from berth.core.model.quantities import Resources
+from berth.core.model.selectors import Labels
+from berth.core.model.workloads import Component, Container, Storage
+from berth.manifests import templates
+from berth.manifests.decoding import Schema
+from berth.manifests.errors import at
+from berth.manifests.objects import Meta
+from berth.manifests.podspec import ClaimTemplate, ContainerSpec, PodTemplate
+
+
+class Part(NamedTuple):
+    component: Component
+    meta: Meta  # of its pod template
+
+    @property
+    def name(self) -> str:
+        return self.component.name
+
+    @property
+    def replicas(self) -> int:
+        return self.component.replicas
+
+    def having(self, **changes: object) -> "Part":
+        return self._replace(component=replace(self.component, **changes))
+
+    def with_container(self, container: Container) -> "Part":
+        sizing = self.component.sizing
+        return self.having(sizing=replace(sizing, containers=(*sizing.containers, container)))
+
+    def with_resources(self, name: str, requests: Resources, limits: Resources) -> "Part":
+        """Sets some amounts of one container, and leaves its others."""
+        containers = tuple(
+            replace(c, requests=c.requests | requests, limits=c.limits | limits)
+            if (c.name, c.role) == (name, "app")
+            else c
+            for c in self.component.sizing.containers
+        )
+        return self.having(sizing=replace(self.component.sizing, containers=containers))
+
+    def with_claims(self, claims: Iterable[ClaimTemplate], field: str) -> "Part":
+        """Adds volume claims that each replica makes for itself."""
+        own: list[Storage] = []
+        for i, claim in enumerate(claims):
+            with at(f"{field}[{i}].spec"):
+                own.append(templates.storage(claim.metadata.name, claim.spec))
+        return self.having(storage=(*self.component.storage, *own))
+
+    def lacking(self, *phrases: str) -> "Part":
+        """Names constraints that berth does not model."""
+        demands = self.component.constraints
+        return self.having(constraints=replace(demands, unmodelled=(*demands.unmodelled, *phrases)))
+
+
+class Gang(NamedTuple):
+    job: str
+    parts: tuple[Part, ...]
+    minimum: int | None = None  # None leaves it to the pods
+    roles: dict[str, int] = {}
+    within: str = ""
+
+
+class Reading(NamedTuple):
+    parts: tuple[Part, ...]  # one set
+    gangs: tuple[Gang, ...] = ()  # none when each pod is a job of its own
+    objects: dict[str, int] = {}  # object counts, apart from the object itself
+    queue: str = ""  # named in its spec
+    default_queue: str = ""
+    priority_class: str = ""
+    suspended: bool = False
+    launched: bool = False  # its pods have been made, or it has finished
+
+
+class Condition(Schema):
+    type: str = ""
+    status: str = ""
+
+
+def holds(conditions: Iterable[Condition], *types: str) -> bool:
+    return any(c.type in types and c.status.lower() == "true" for c in conditions)
+
+
+def part(
+    name: str,
+    replicas: int,
+    template: PodTemplate,
+    field: str,
+    labels: Labels | None = None,
+    *,
+    essential: bool = False,
+) -> Part:
+    """`field` is the template's path, and `labels` are those that the operator puts on its pods."""
+    templates.check_replicas(replicas, field.rpartition(".")[0])
+    meta = replace(template.metadata, labels=template.metadata.labels | (labels or {}))
+    with at(field):
+        return Part(
+            templates.component(name, replicas, replace(template, metadata=meta), essential=essential), meta
+        )
+
+
+def rigid(job: str, parts: tuple[Part, ...], within: str = "") -> Gang:
+    """A gang that needs every one of its pods."""
+    return Gang(job, parts, pods_in(parts) or None, within=within)
+
+
+def pods_in(parts: Iterable[Part]) -> int:
+    return sum(part.replicas for part in parts)
+
+
+def containing(template: PodTemplate, name: str) -> PodTemplate:
+    """The template, with an empty container of that name unless it has one."""
+    if any(container.name == name for container in template.spec.containers):
+        return template
+    spec = replace(template.spec, containers=(*template.spec.containers, ContainerSpec(name)))
+    return replace(template, spec=spec)
+
+
+def prefixed(settings: dict[str, str], prefix: str) -> dict[str, str]:
+    """The settings under a prefix, without it."""
+    return {key.removeprefix(prefix): value for key, value in settings.items() if key.startswith(prefix)}

@@ -1,0 +1,96 @@
+"""Volcano's Job."""
+
+from msgspec import field
+from msgspec.structs import replace
+
+from berth.manifests.decoding import Count, Schema
+from berth.manifests.errors import FieldError, warn
+from berth.manifests.objects import Manifest, Meta
+from berth.manifests.podspec import ClaimReference, PodTemplate, Present, VolumeSpec
+from berth.manifests.workloads.gangs import VOLCANO_JOB, VOLCANO_TASK, pod_group_id
+from berth.manifests.workloads.reading import Gang, Part, Reading, part, pods_in
+
+_WAITING = ("", "Pending", "Inqueue", "Restarting")
+
+
+class _Task(Schema):
+    template: PodTemplate
+    name: str = ""
+    replicas: Count | None = None
+    min_available: Count | None = None
+
+
+class _Volume(Schema):
+    volume_claim_name: str = ""
+    volume_claim: Present | None = None
+
+
+class _Topology(Schema):
+    mode: str = "hard"
+
+
+class _Spec(Schema):
+    tasks: tuple[_Task, ...] = ()
+    min_available: Count = 0
+    queue: str = ""
+    priority_class_name: str = ""
+    volumes: tuple[_Volume, ...] = ()
+    network_topology: _Topology | None = None
+
+
+class _State(Schema):
+    phase: str = ""
+
+
+class _Status(Schema):
+    state: _State = field(default_factory=_State)
+
+
+class _Job(Schema):
+    spec: _Spec = field(default_factory=_Spec)
+    status: _Status = field(default_factory=_Status)
+
+
+def read(manifest: Manifest) -> Reading:
+    found, meta = manifest.decode(_Job), manifest.meta
+    spec = found.spec
+    parts = tuple(_part(meta, spec, i) for i in range(len(spec.tasks)))
+    roles = {
+        pods.name: pods.replicas if task.min_available is None else task.min_available
+        for task, pods in zip(spec.tasks, parts, strict=True)
+    }
+    minimum = spec.min_available or sum(roles.values())
+    if parts and minimum > pods_in(parts):
+        raise FieldError("spec.minAvailable", f"{minimum} is more than the tasks' {pods_in(parts)} replicas")
+    # Volcano ignores the tasks' minimums when they add up to more than the job's.
+    binding = sum(roles.values()) <= minimum
+    return Reading(
+        parts,
+        (Gang(pod_group_id(meta.namespace, meta.name), parts, minimum or None, roles if binding else {}),),
+        queue=spec.queue,
+        default_queue="default",
+        priority_class=spec.priority_class_name,
+        launched=found.status.state.phase not in _WAITING,
+    )
+
+
+def _part(meta: Meta, job: _Spec, index: int) -> Part:
+    task, path = job.tasks[index], f"spec.tasks[{index}]"
+    name, replicas, pod = task.name or f"default{index}", task.replicas or 0, task.template.spec
+    if task.replicas is None:
+        warn(f"{path}.replicas: not given, so Volcano creates no pod for this task")
+    if (task.min_available or 0) > replicas:
+        raise FieldError(f"{path}.minAvailable", f"{task.min_available} is more than its {replicas} replicas")
+    claims = (ClaimReference(volume.volume_claim_name) for volume in job.volumes if volume.volume_claim_name)
+    pod = replace(
+        pod,
+        priority_class_name=pod.priority_class_name or job.priority_class_name,
+        volumes=(*pod.volumes, *(VolumeSpec(persistent_volume_claim=claim) for claim in claims)),
+    )
+    labels = {VOLCANO_JOB: meta.name, VOLCANO_TASK: name, "volcano.sh/job-namespace": meta.namespace}
+    pods = part(name, replicas, replace(task.template, spec=pod), f"{path}.template", labels)
+    if any(volume.volume_claim and not volume.volume_claim_name for volume in job.volumes):
+        pods = pods.lacking("volume claims that the job creates")
+    if job.network_topology and job.network_topology.mode == "hard":
+        pods = pods.lacking("network topology")
+    return pods

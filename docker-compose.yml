@@ -1,0 +1,53 @@
+# The four services on the example cluster, with NATS on 127.0.0.1:4222 and Jaeger on http://127.0.0.1:16686.
+name: berth
+
+x-berth: &berth
+  build:
+    context: .
+    dockerfile: deploy/Dockerfile
+  environment:
+    BERTH_NATS_URL: nats://nats:4222
+    BERTH_CLUSTER: example
+    OTEL_TRACES_EXPORTER: otlp
+    OTEL_EXPORTER_OTLP_ENDPOINT: http://jaeger:4318
+  depends_on: [nats, jaeger]
+  restart: unless-stopped
+  read_only: true
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+
+services:
+  nats:
+    image: nats:2.12.3-alpine
+    command: [--jetstream, --store_dir, /data]
+    ports: ["127.0.0.1:4222:4222"]
+    volumes: ["nats:/data"]
+    restart: unless-stopped
+
+  jaeger:
+    image: jaegertracing/all-in-one:1.76.0
+    environment:
+      COLLECTOR_OTLP_ENABLED: "true"
+      COLLECTOR_OTLP_HTTP_HOST_PORT: 0.0.0.0:4318
+    ports: ["127.0.0.1:16686:16686"]
+    restart: unless-stopped
+
+  sync:
+    <<: *berth
+    command: [serve, sync, --file, /cluster]
+    volumes: ["./services/berth_cli/example/cluster:/cluster:ro"]
+
+  estimator:
+    <<: *berth
+    command: [serve, estimator]
+
+  queues:
+    <<: *berth
+    command: [serve, queues]
+
+  arbiter:
+    <<: *berth
+    command: [serve, arbiter]
+
+volumes:
+  nats:

@@ -19,13 +19,13 @@ class Change(Value, frozen=True):
 
 
 class SnapshotQuestion(Question, frozen=True):
-    topic = "snapshot"
+    service, topic = "sync", "snapshot"
 
 
 class HeadQuestion(Question, frozen=True):
     """Has sync publish what it has, and name the revision."""
 
-    topic = "head"
+    service, topic = "sync", "head"
     look: bool = False  # first look at the source for changes that have only just been made
 
 
@@ -45,12 +45,12 @@ class Scene(Value, frozen=True):
 
 
 class ScreenQuestion(Question, frozen=True):
-    topic = "screen"
+    service, topic = "estimator", "screen"
     scene: Scene
 
 
 class AccountQuestion(Question, frozen=True):
-    topic = "account"
+    service, topic = "queues", "account"
     scene: Scene
     screening: Screening
 
@@ -58,6 +58,6 @@ class AccountQuestion(Question, frozen=True):
 class PlaceQuestion(Question, frozen=True):
     """Finds room for a reservation, which the arbiter then stores."""
 
-    topic = "place"
+    service, topic = "estimator", "place"
     scene: Scene
     wanted: ReserveQuestion

@@ -36,10 +36,15 @@ class Basis(Value, frozen=True):
     cluster: str
     revision: Revision
     age: float  # seconds since sync last vouched for it
+    incomplete: tuple[str, ...] = ()  # what sync could not read
 
 
-class Answer(Basis, Generic[T], frozen=True):
+class Answer(Basis, Generic[T], frozen=True, kw_only=True):
     result: T
+
+    @property
+    def basis(self) -> Basis:
+        return Basis(self.cluster, self.revision, self.age, self.incomplete)
 
 
 class Failure(Value, frozen=True):
@@ -54,6 +59,7 @@ class Refusal(Value, frozen=True):
 
 
 class Question(Value, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    service: ClassVar[str]
     topic: ClassVar[str]
     timeout: Annotated[float, Meta(gt=0, le=3600)] = TIMEOUT
 
@@ -64,7 +70,7 @@ class AddedNodes(Value, frozen=True, forbid_unknown_fields=True):
 
 
 class EstimateQuestion(Question, frozen=True):
-    topic = "estimate"
+    service, topic = "estimator", "estimate"
     workloads: Annotated[tuple[Workload, ...], Meta(min_length=1, max_length=1000)]
     placement: bool = False
     queue: str = ""
@@ -80,7 +86,7 @@ class EstimateQuestion(Question, frozen=True):
 
 
 class ReserveQuestion(Question, frozen=True):
-    topic = "reserve"
+    service, topic = "arbiter", "reserve"
     workload: Workload
     sets: Count = 1
     ttl: Annotated[float, Meta(gt=0, le=30 * 86400)] = 300
@@ -92,37 +98,37 @@ class ReserveQuestion(Question, frozen=True):
 
 
 class ReleaseQuestion(Question, frozen=True):
-    topic = "release"
+    service, topic = "arbiter", "release"
     id: str
 
 
 class ReservationsQuestion(Question, frozen=True):
-    topic = "reservations"
+    service, topic = "arbiter", "reservations"
 
 
 class QueuesQuestion(Question, frozen=True):
-    topic = "queues"
+    service, topic = "queues", "queues"
     fairness: bool | None = None
 
 
 class CheckQuestion(Question, frozen=True):
-    topic = "check"
+    service, topic = "queues", "check"
 
 
 class PlanQuestion(Question, frozen=True):
-    topic = "plan"
+    service, topic = "arbiter", "plan"
     fairness: bool | None = None
     add: tuple[AnyRecord, ...] = ()
 
 
 class ExplainQuestion(Question, frozen=True):
-    topic = "explain"
+    service, topic = "arbiter", "explain"
     job: str
     fairness: bool | None = None
 
 
 class ReadyQuestion(Question, frozen=True):
-    topic = "ready"
+    service, topic = "arbiter", "ready"
 
 
 class Planned(Value, frozen=True, omit_defaults=False):
@@ -150,6 +156,7 @@ class Event(Value, frozen=True, omit_defaults=False, kw_only=True):
     verdict: Verdict | Literal["withdrawn", "fulfilled"]
     placement: dict[str, str] = {}
     evict: tuple[str, ...] = ()
+    uids: dict[str, str] = {}
     reasons: tuple[Reason, ...] = ()
     replaces: tuple[str, ...] = ()
     revision: Revision

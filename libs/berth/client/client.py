@@ -1,5 +1,8 @@
 """The questions, as methods."""
 
+# A timeout is an argument because it travels with the question, to the service that must keep it.
+# ruff: noqa: ASYNC109
+
 import asyncio
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
@@ -77,11 +80,13 @@ class Client:
         found: list[Estimate] = []
         for index, workload in enumerate(workloads):
             rows = (
-                [unknown(workload, name, str(reply))] if isinstance(reply, BerthError) else reply.result[index]
+                [unknown(workload, name, str(reply))]
+                if isinstance(reply, BerthError)
+                else reply.result[index]
                 for name, reply in zip(names, replies, strict=True)
             )
             found += ranked([estimate for row in rows for estimate in row])
-        bases = (Basis(r.cluster, r.revision, r.age) for r in replies if not isinstance(r, BerthError))
+        bases = (reply.basis for reply in replies if not isinstance(reply, BerthError))
         return Estimates(tuple(found), tuple(bases))
 
     async def reserve(
@@ -106,7 +111,9 @@ class Client:
         return await self._ask(cluster, question, Reservation)
 
     async def reservations(self, *, cluster: str | None = None) -> Answer[list[Reservation]]:
-        return await self._ask(cluster, messages.ReservationsQuestion(timeout=self._timeout), list[Reservation])
+        return await self._ask(
+            cluster, messages.ReservationsQuestion(timeout=self._timeout), list[Reservation]
+        )
 
     async def queues(self, *, fairness: bool | None = None, cluster: str | None = None) -> Answer[Accounts]:
         return await self._ask(cluster, messages.QueuesQuestion(fairness, timeout=self._timeout), Accounts)
@@ -138,8 +145,7 @@ class Client:
         while True:
             try:
                 question = messages.ReadyQuestion(timeout=min(max(deadline - clock(), 1), 3600))
-                answer = await self._ask(cluster, question, bool)
-                return Basis(answer.cluster, answer.revision, answer.age)
+                return (await self._ask(cluster, question, bool)).basis
             except UnavailableError:
                 if clock() >= deadline:
                     raise
@@ -173,7 +179,9 @@ class Client:
     async def _ask(self, cluster: str | None, question: Question, result: type[T]) -> Answer[T]:
         return await ask(self._bus, cluster or await self._only_cluster(), question, result)
 
-    async def _estimate_in(self, cluster: str, question: Question) -> Answer[list[list[Estimate]]] | BerthError:
+    async def _estimate_in(
+        self, cluster: str, question: Question
+    ) -> Answer[list[list[Estimate]]] | BerthError:
         try:
             return await ask(self._bus, cluster, question, list[list[Estimate]])
         except BerthError as error:

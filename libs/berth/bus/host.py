@@ -1,0 +1,81 @@
+"""The life of a service process: logs, traces, the connection, its clusters, and a clean stop."""
+
+import asyncio
+import contextvars
+import logging
+import signal
+from collections.abc import Callable, Coroutine
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Any, TypeVar
+
+from berth import telemetry
+from berth.bus import subjects
+from berth.bus.connection import Bus, open_bus
+from berth.bus.errors import NotFoundError, UnavailableError
+from berth.bus.replica import Replica
+from berth.bus.settings import BusSettings, ServiceSettings
+from berth.bus.streams import cluster_names
+from berth.bus.tasks import cancel, persist, race
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+Work = Coroutine[Any, Any, object]
+
+_CALLERS = ThreadPoolExecutor(8, "question")
+
+
+async def compute(work: Callable[[], T]) -> T:
+    """Runs a caller's question in a thread, apart from those that keep the state and the sessions going."""
+    try:
+        return await asyncio.get_running_loop().run_in_executor(
+            _CALLERS, contextvars.copy_context().run, work
+        )
+    except LookupError as error:
+        if isinstance(error, KeyError | IndexError):
+            raise
+        raise NotFoundError(str(error)) from None
+
+
+async def run_service(name: str, settings: BusSettings, work: Callable[[Bus], Work]) -> None:
+    """Does the work until SIGTERM or SIGINT."""
+    logging.basicConfig(level=logging.INFO, format=f"%(asctime)s %(levelname)s {name}: %(message)s")
+    stop = asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+
+    async def connected() -> None:
+        async with open_bus(settings, f"berth-{name}", patient=True) as bus:
+            log.info("ready")
+            await race(work(bus), bus.closed.wait())
+        raise UnavailableError("NATS closed the connection for good: check the credentials and permissions")
+
+    async with telemetry.exporting(f"berth-{name}", always_trace=True):
+        await race(stop.wait(), connected())
+    log.info("stopped")
+
+
+async def run_for_clusters(
+    name: str, settings: ServiceSettings, serve: Callable[[Bus, Replica], Work]
+) -> None:
+    """Keeps a replica of each cluster that is named, or else of each that appears, and serves it."""
+    for cluster in settings.clusters:
+        subjects.cluster_token(cluster)
+    tasks: dict[str, asyncio.Task[None]] = {}
+
+    async def follow(bus: Bus, cluster: str) -> None:
+        replica = Replica(bus, cluster, settings.stale_after)
+        await race(replica.follow(), serve(bus, replica))
+
+    async def discover(bus: Bus) -> None:
+        for cluster in {*(settings.clusters or await cluster_names(bus))} - tasks.keys():
+            tasks[cluster] = asyncio.create_task(persist(f"cluster {cluster}", partial(follow, bus, cluster)))
+
+    async def work(bus: Bus) -> None:
+        try:
+            await persist("looking for clusters", partial(discover, bus), pause=0.5)
+        finally:
+            await cancel(tasks.values())
+
+    await run_service(name, settings.bus, work)

@@ -1,0 +1,112 @@
+"""A cluster's durable data, stored as one value.
+
+The parts go under keys of their own, and one fenced write of the arbiter's lease then points to them. So a
+reader sees all of a session or none of it, whatever its size.
+"""
+
+import logging
+import secrets
+from contextlib import suppress
+from typing import Literal, TypeVar
+
+from berth.bus import codec, subjects
+from berth.bus.errors import BadRequestError, UnavailableError
+from berth.bus.lease import Lease, Pointer, Tenure
+from berth.bus.messages import Event, Eviction
+from berth.bus.streams import Bucket, MissingStreamError
+from berth.core.model.base import Value
+from berth.core.model.decisions import NO_MEMORY, Memory
+from berth.core.model.estimates import Reservation
+
+log = logging.getLogger(__name__)
+
+ARBITER = "arbiter"
+
+
+class Promises(Value, frozen=True, omit_defaults=False, kw_only=True):
+    """The part of the ledger that answers must respect."""
+
+    version: Literal[1] = 1
+    memory: Memory = NO_MEMORY
+    reservations: tuple[Reservation, ...] = ()
+
+
+class Standing(Value, frozen=True):
+    """A decision that has been announced and has not ended."""
+
+    event: Event
+    victims: tuple[Eviction, ...] = ()  # that have not been seen to go
+
+
+class Outbox(Value, frozen=True):
+    """What one session has to publish."""
+
+    events: tuple[Event, ...] = ()
+    evictions: tuple[Eviction, ...] = ()
+    trace: dict[str, str] = {}  # the session's span, as headers
+
+
+class Ledger(Promises, frozen=True, kw_only=True):
+    id: str
+    created: float  # nothing is known of promises made before this
+    issued: int = 0  # events so far
+    standing: tuple[Standing, ...] = ()
+    outbox: Outbox = Outbox()
+
+
+P = TypeVar("P", bound=Promises)
+
+
+async def store(bucket: Bucket, lease: Lease, ledger: Ledger) -> int:
+    """Returns the position in the bucket before which no part is needed any more."""
+    parts = codec.cut(await codec.deflate(codec.encode(ledger)), bucket.part_size)
+    pointer = Pointer(secrets.token_hex(8), len(parts), not (ledger.outbox.events or ledger.outbox.evictions))
+    positions = [await bucket.put(_key(pointer, index), part) for index, part in enumerate(parts)]
+    await lease.commit(pointer)
+    return positions[0]
+
+
+async def sweep(bucket: Bucket, position: int) -> None:
+    with suppress(UnavailableError):  # the next sweep removes these too
+        await bucket.purge(subjects.bucket_key(bucket.cluster, "ledger.>"), before=position)
+
+
+async def load(bucket: Bucket, pointer: Pointer, kind: type[P]) -> P | None:
+    """None if it has been replaced, lost or damaged."""
+    parts = []
+    for index in range(pointer.parts):
+        if (part := await bucket.get(_key(pointer, index))) is None:
+            return None
+        parts.append(part.data)
+    place = f"the ledger of cluster {bucket.cluster}"
+    try:
+        return codec.decode(codec.inflate(b"".join(parts), place), kind, place)
+    except BadRequestError as error:
+        log.error("cannot read %s", error)
+        return None
+
+
+def _key(pointer: Pointer, index: int) -> str:
+    return f"ledger.{subjects.token(pointer.name)}.{index}"
+
+
+class PromiseReader:
+    """Looks at the pointer for each question, so that no answer misses a reservation made before it."""
+
+    def __init__(self, bucket: Bucket) -> None:
+        self._bucket = bucket
+        self._name, self._promises = "", Promises()
+
+    async def read(self) -> Promises:
+        for _ in range(5):
+            try:
+                tenure, _ = await self._bucket.read(ARBITER, Tenure)
+            except MissingStreamError:
+                tenure = None
+            # With no pointer, either nothing was ever promised or the arbiter is about to restore it.
+            if tenure is None or tenure.ledger is None or tenure.ledger.name == self._name:
+                return self._promises
+            if promises := await load(self._bucket, tenure.ledger, Promises):
+                self._name, self._promises = tenure.ledger.name, promises
+                return promises
+        raise UnavailableError(f"the holds and reservations of cluster {self._bucket.cluster} cannot be read")

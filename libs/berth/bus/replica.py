@@ -1,0 +1,195 @@
+"""A service's copy of one cluster's state, kept current from what sync publishes."""
+
+import asyncio
+import logging
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, get_args
+
+from nats.aio.msg import Msg
+
+from berth.bus import codec, subjects
+from berth.bus.connection import Bus, Headers
+from berth.bus.errors import BadRequestError, StaleError, UnavailableError
+from berth.bus.internal import Change, HeadQuestion, SnapshotQuestion
+from berth.bus.messages import Basis, Revision
+from berth.bus.questions import ask
+from berth.bus.tasks import persist, wait_for
+from berth.core.model.base import Record
+from berth.core.model.cluster import AnyRecord, Cluster, Ref, ref
+from berth.core.model.policies import Problem
+
+log = logging.getLogger(__name__)
+
+Edits = dict[Ref, Record | None]
+
+_KINDS = {kind.__name__: kind for kind in get_args(AnyRecord)}
+_BACKLOG = 1000  # changes waiting to be applied; past it, the gap causes a reload
+_HISTORY = 600  # revisions that can be gone back to
+_PATIENCE = 3.0  # seconds to wait for a revision: heartbeats reveal a gap sooner
+
+
+class View(NamedTuple):
+    cluster: Cluster
+    basis: Basis
+
+
+class _Arrival(NamedTuple):
+    change: Change
+    headers: Headers
+    time: float
+
+
+class Replica:
+    def __init__(self, bus: Bus, name: str, stale_after: float) -> None:
+        self.name = name
+        self.on_change: Callable[[Headers], None] = lambda _: None
+        """Told of each new revision, with the headers of the change that made it."""
+        self._bus, self._stale_after = bus, stale_after
+        self._cluster = Cluster(name)
+        self._revision = Revision("", 0)
+        self._undo: deque[Edits] = deque(maxlen=_HISTORY)
+        self._vouched = 0.0
+        self._fault = ""
+        self._loading = False
+        self._arrivals: deque[_Arrival] = deque(maxlen=_BACKLOG)
+        self._arrived, self._advanced = asyncio.Event(), asyncio.Event()
+
+    async def follow(self) -> None:
+        async with self._bus.listening(subjects.subject("state", self.name), self._receive):
+            self._arrived.set()  # load at once, without waiting for a heartbeat
+            await persist(f"state of cluster {self.name}", self._catch_up, pause=0)
+
+    async def current(self) -> View:
+        """The state as it has arrived. Raises if it is stale."""
+        if not self._revision.epoch and not self._fault:
+            return await self.fresh(look=False)
+        if self._fault:
+            raise StaleError(f"the state of cluster {self.name} is stale: {self._fault}")
+        view = self._view(self._cluster, self._revision)
+        if view.basis.age > self._stale_after:
+            raise StaleError(f"the state of cluster {self.name} is stale: it is {view.basis.age:.0f} s old")
+        return view
+
+    async def fresh(self, *, look: bool = True) -> View:
+        """The state once it has all that sync has seen by now."""
+        try:
+            head = await ask(self._bus, self.name, HeadQuestion(look, timeout=self._stale_after), bool)
+        except StaleError:
+            raise
+        except UnavailableError as error:
+            raise StaleError(f"the state of cluster {self.name} is stale: {error}") from None
+        vouched = time.monotonic()
+        await self._reach(head.revision)
+        self._vouched = max(self._vouched, vouched)
+        return self._view(self._cluster, self._revision)
+
+    async def at(self, revision: Revision) -> View:
+        """The state at exactly this revision, which may be a little ahead or behind."""
+        await self._reach(revision)
+        behind = self._revision.number - revision.number
+        if behind > len(self._undo):
+            raise UnavailableError(f"revision {revision} of cluster {self.name} is no longer kept")
+        edits: Edits = {}
+        for steps in range(1, behind + 1):
+            edits |= self._undo[-steps]
+        return self._view(await _applied(self._cluster, edits), revision)
+
+    def _view(self, cluster: Cluster, revision: Revision) -> View:
+        age = round(time.monotonic() - self._vouched, 3)
+        return View(cluster, Basis(self.name, revision, age, cluster.cached(_problems, Problem)))
+
+    async def _reach(self, revision: Revision) -> None:
+        deadline = time.monotonic() + _PATIENCE
+        while self._revision.epoch != revision.epoch or self._revision.number < revision.number:
+            if time.monotonic() > deadline and not (self._loading or self._arrivals):
+                raise StaleError(f"revision {revision} of cluster {self.name} has not arrived")
+            await wait_for(self._advanced, 0.5)
+
+    async def _receive(self, message: Msg) -> None:
+        try:
+            data = codec.unpack(message.data, message.headers, message.subject)
+            change = codec.decode(data, Change, message.subject)
+            if unknown := {kind for kind, _ in change.drop} - _KINDS.keys():
+                raise BadRequestError(f"{message.subject}: unknown record {min(unknown)!r} - at `$.drop`")
+        except BadRequestError as error:
+            log.warning("ignoring a message on %s", error)
+            return
+        self._arrivals.append(_Arrival(change, message.headers or {}, time.monotonic()))
+        self._arrived.set()
+
+    async def _catch_up(self) -> None:
+        await wait_for(self._arrived, None)
+        if self._revision.epoch and not self._arrivals:
+            return
+        arrivals = list(self._arrivals)
+        self._arrivals.clear()
+        self._loading = True
+        try:
+            await self._absorb(arrivals)
+        finally:
+            self._loading = False
+            self._advanced.set()
+
+    async def _absorb(self, arrivals: Sequence[_Arrival]) -> None:
+        steps = self._steps(arrivals)
+        fault = arrivals[-1].change.fault if arrivals else ""
+        if steps is not None:
+            await self._apply(steps)
+            self._vouched = self._vouched if fault else max(self._vouched, arrivals[-1].time)
+        elif not fault:
+            await self._reload()
+        recovered, self._fault = self._fault and not fault, fault
+        if recovered:
+            self.on_change({})
+
+    def _steps(self, arrivals: Sequence[_Arrival]) -> list[_Arrival] | None:
+        """The changes that lead on from the current revision; None after a gap or in a new epoch."""
+        steps: list[_Arrival] = []
+        for arrival in arrivals:
+            change = arrival.change
+            ahead = change.revision.number - self._revision.number - len(steps)
+            if change.revision.epoch != self._revision.epoch or ahead > bool(change.put or change.drop):
+                return None
+            if ahead == 1:
+                steps.append(arrival)
+        return steps if arrivals else None
+
+    async def _apply(self, steps: Sequence[_Arrival]) -> None:
+        edits: Edits = {}
+        undo = []
+        for change, _, _ in steps:
+            step: Edits = dict.fromkeys(change.drop) | {ref(record): record for record in change.put}
+            undo.append({r: edits.get(r, self._cluster.of(_KINDS[r[0]]).get(r[1])) for r in step})
+            edits |= step
+        self._cluster = await _applied(self._cluster, edits)
+        self._undo += undo
+        for change, headers, _ in steps:
+            self._revision = change.revision
+            self.on_change(headers)
+
+    async def _reload(self) -> None:
+        """The old state serves until the whole of the new one is in place."""
+        snapshot = await ask(self._bus, self.name, SnapshotQuestion(), list[AnyRecord])
+        vouched = time.monotonic()
+        edits: Edits = dict.fromkeys(map(ref, self._cluster.records()))
+        edits |= {ref(record): record for record in snapshot.result}
+        self._cluster = await _applied(self._cluster, edits)
+        self._revision, self._vouched = snapshot.revision, vouched
+        self._undo.clear()
+        log.info(
+            "loaded cluster %s at revision %s: %d records", self.name, self._revision, len(snapshot.result)
+        )
+        self.on_change({})
+
+
+def _problems(cluster: Cluster) -> tuple[str, ...]:
+    return tuple(sorted(problem.message for problem in cluster.of(Problem).values())[:100])
+
+
+async def _applied(cluster: Cluster, edits: Edits) -> Cluster:
+    if not edits:
+        return cluster
+    put = [record for record in edits.values() if record]
+    return await asyncio.to_thread(cluster.updated, put, [r for r, record in edits.items() if not record])

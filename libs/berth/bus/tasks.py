@@ -1,0 +1,72 @@
+"""The few patterns of concurrency that the services share."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Coroutine, Iterable
+from typing import Any, NoReturn
+
+from berth.bus.errors import BerthError
+
+log = logging.getLogger(__name__)
+
+
+async def race(*jobs: Coroutine[Any, Any, object]) -> None:
+    """Runs the jobs until one returns or raises, and then ends the others."""
+    tasks = [asyncio.create_task(job) for job in jobs]
+    try:
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        await cancel(tasks)
+    for task in done:
+        task.result()
+
+
+async def cancel(tasks: Iterable[asyncio.Task[Any]]) -> None:
+    """Returns once the tasks have ended. It insists, because nats-py can swallow a cancellation."""
+    while tasks := [task for task in tasks if not task.done()]:
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks, timeout=2)
+
+
+async def wait_for(event: asyncio.Event, seconds: float | None) -> bool:
+    """Whether the event was set before the time was up. It is cleared again."""
+    try:
+        async with asyncio.timeout(seconds):
+            await event.wait()
+    except TimeoutError:
+        return False
+    event.clear()
+    return True
+
+
+class Complaints:
+    """Logs a failure that repeats only once."""
+
+    def __init__(self, what: str) -> None:
+        self._what = what
+        self._last = ""
+
+    def add(self, problem: Exception | str) -> None:
+        text = str(problem) or type(problem).__name__
+        if text != self._last:
+            surprise = None if isinstance(problem, BerthError | str) else problem
+            log.warning("%s: %s", self._what, text, exc_info=surprise)
+        self._last = text
+
+    def clear(self) -> None:
+        if self._last:
+            log.info("%s: recovered", self._what)
+        self._last = ""
+
+
+async def persist(what: str, job: Callable[[], Awaitable[object]], pause: float = 0.25) -> NoReturn:
+    """Runs a job again and again, whatever it raises."""
+    complaints = Complaints(what)
+    while True:
+        try:
+            await job()
+            complaints.clear()
+        except Exception as error:
+            complaints.add(error)
+        await asyncio.sleep(pause)

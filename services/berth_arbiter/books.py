@@ -1,0 +1,74 @@
+"""The leader's ledger. Whatever it decides is stored first and published second."""
+
+import asyncio
+import logging
+import secrets
+import time
+
+from msgspec.structs import replace
+
+from berth import telemetry
+from berth.bus import ledger
+from berth.bus.connection import Bus
+from berth.bus.journal import Journal
+from berth.bus.lease import Lease
+from berth.bus.ledger import ARBITER, Ledger, Outbox
+from berth.bus.streams import Bucket, MissingStreamError
+
+log = logging.getLogger(__name__)
+
+
+class Books:
+    def __init__(self, bus: Bus, cluster: str, lease: float) -> None:
+        self._bucket, self._journal = Bucket(bus, cluster), Journal(bus, cluster)
+        self.lease = Lease(self._bucket, ARBITER, lease)
+        self.ledger = Ledger(id=secrets.token_hex(6), created=time.time())
+        """As last stored, but with an empty outbox once that has been published."""
+        self.writing = asyncio.Lock()
+        """Held from reading the ledger to storing its successor, so that no room is promised twice."""
+
+    async def take_over(self) -> None:
+        """Reads the predecessor's ledger and finishes its publishing. If there is none, restores our own."""
+        await self._journal.create()
+        pointer = self.lease.ledger
+        if pointer and (found := await ledger.load(self._bucket, pointer, Ledger)):
+            self.ledger = replace(found, outbox=Outbox()) if pointer.published else found
+            await self._publish()
+            return
+        if pointer:
+            log.warning(
+                "the bus has lost the ledger of cluster %s; storing what we know", self._bucket.cluster
+            )
+        standing = self.ledger.standing
+        victims = tuple(victim for decision in standing for victim in decision.victims)
+        await self._commit(replace(self.ledger, outbox=Outbox(tuple(s.event for s in standing), victims)))
+
+    async def enter(self, new: Ledger) -> None:
+        """`new` must come from `self.ledger` after `settle`, under `writing`."""
+        if new != self.ledger:
+            await self._commit(replace(new, outbox=replace(new.outbox, trace=telemetry.carrier())))
+
+    async def settle(self) -> Ledger:
+        """The ledger, once nothing in it remains to be published."""
+        self.lease.check()
+        await self._publish()
+        return self.ledger
+
+    async def _commit(self, new: Ledger) -> None:
+        with telemetry.tracer.start_as_current_span("store"):
+            position = await ledger.store(self._bucket, self.lease, new)
+        self.ledger = new
+        await self._publish()
+        await ledger.sweep(self._bucket, position)
+
+    async def _publish(self) -> None:
+        outbox = self.ledger.outbox
+        if outbox.events or outbox.evictions:
+            try:
+                await self._journal.publish(outbox, self.lease)
+            except MissingStreamError:
+                await self._journal.create()
+                raise
+            assert self.lease.ledger
+            await self.lease.commit(replace(self.lease.ledger, published=True))
+        self.ledger = replace(self.ledger, outbox=Outbox())

@@ -1,0 +1,150 @@
+"""What is new in a plan, given the decisions that have been announced already. Pure."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from msgspec.structs import asdict, replace
+
+from berth.bus.ledger import Ledger, Outbox, Standing
+from berth.bus.messages import Event, Eviction, Revision
+from berth.core.model.cluster import Cluster
+from berth.core.model.decisions import Decision
+from berth.core.model.pods import Pod
+from berth.core.model.reasons import Reason
+
+
+@dataclass
+class Press:
+    """Stamps the events of one session."""
+
+    ledger: Ledger
+    cluster: Cluster
+    revision: Revision
+    now: float
+    trace_id: str
+    printed: int = 0
+
+    def event(self, **fields: Any) -> Event:
+        self.printed += 1
+        return Event(
+            id=f"{self.ledger.id}-{self.ledger.issued + self.printed}",
+            cluster=self.cluster.name,
+            revision=self.revision,
+            time=self.now,
+            trace_id=self.trace_id,
+            **fields,
+        )
+
+
+def announced(press: Press, decisions: Sequence[Decision]) -> Ledger:
+    """The ledger after a plan, with what changed in its outbox: first what ended, then what is new."""
+    before = {_gist(standing.event): standing for standing in press.ledger.standing}
+    after = {_gist(decision): decision for decision in decisions}
+    gone = [victim for standing in before.values() for victim in _gone(press.cluster, standing)]
+    ended = [standing.event for gist, standing in before.items() if gist not in after]
+    events, replaced = _endings(press, ended, {gist: d for gist, d in after.items() if gist not in before})
+    evictions = [replace(victim, gone=True, time=press.now) for victim in gone]
+    standing = []
+    for gist, decision in after.items():
+        if (old := before.get(gist)) is None:
+            event = press.event(**asdict(decision), replaces=tuple(replaced[gist]))
+            standing.append(Standing(event, tuple(_victims(press.cluster, event))))
+            events.append(event)
+            evictions += standing[-1].victims
+        else:
+            standing.append(replace(old, victims=tuple(v for v in old.victims if v not in gone)))
+    outbox = Outbox(tuple(events), tuple(evictions))
+    return replace(
+        press.ledger, issued=press.ledger.issued + press.printed, standing=tuple(standing), outbox=outbox
+    )
+
+
+def _gist(decision: Decision | Event) -> Hashable:
+    """The figures in a reason drift with every change to the cluster, so only its code counts."""
+    return (
+        _job(decision),
+        decision.verdict,
+        frozenset(decision.placement.items()),
+        frozenset(decision.evict),
+        frozenset(decision.uids.items()),
+        frozenset(reason.code for reason in decision.reasons),
+    )
+
+
+def _job(decision: Decision | Event) -> tuple[str, str, str]:
+    """With the queue, since a subscriber to one queue hears nothing of the job in another."""
+    return decision.kind, decision.job, decision.queue
+
+
+def _endings(
+    press: Press, ended: Sequence[Event], new: dict[Hashable, Decision]
+) -> tuple[list[Event], dict[Hashable, list[str]]]:
+    """An event for each decision that has no successor, and the ids that each successor replaces."""
+    by_job = defaultdict(list)
+    for gist, decision in new.items():
+        by_job[_job(decision)].append(gist)
+    events = []
+    replaced: dict[Hashable, list[str]] = defaultdict(list)
+    for old in ended:
+        if successors := [gist for gist in by_job[_job(old)] if _succeeds(new[gist], old)]:
+            replaced[successors[0]].append(old.id)
+        else:
+            verdict = "fulfilled" if _fulfilled(press.cluster, old) else "withdrawn"
+            events.append(
+                press.event(job=old.job, kind=old.kind, queue=old.queue, verdict=verdict, replaces=(old.id,))
+            )
+    return events, replaced
+
+
+def _succeeds(new: Decision, old: Event) -> bool:
+    """A start or a claim ends with an event of its own, unless the same pods go on to start in that room."""
+    return old.verdict in ("wait", "reject") or (new.verdict == "start" and new.placement == old.placement)
+
+
+def _fulfilled(cluster: Cluster, event: Event) -> bool:
+    """Its pods are bound. Those that it placed before they were created may have come under other names."""
+    pods = [cluster.of(Pod).get(key) for key in event.placement]
+    if pods and all(pod and pod.node for pod in pods):
+        return True
+    job = cluster.jobs.get(f"{event.kind}/{event.job}")
+    return job is not None and not job.pending and not any(key in event.uids for key in event.placement)
+
+
+def _victims(cluster: Cluster, claim: Event) -> Iterator[Eviction]:
+    by_job = defaultdict(list)
+    for key in claim.evict:
+        if pod := cluster.of(Pod).get(key):
+            by_job[pod.job_id].append(key)
+    for job_id, pods in by_job.items():
+        kind, _, job = job_id.partition("/")
+        yield Eviction(
+            job=job,
+            kind=kind,
+            pods=tuple(pods),
+            claim=claim.id,
+            claimant=claim.job,
+            queue=claim.queue,
+            reasons=_concerning(claim.reasons, {job, job_id, *pods}),
+            time=claim.time,
+            trace_id=claim.trace_id,
+        )
+
+
+def _concerning(reasons: Sequence[Reason], names: set[str]) -> tuple[Reason, ...]:
+    """The claim's own reason, and those that speak of one victim."""
+    return (
+        *reasons[:1],
+        *(reason for reason in reasons[1:] if not names.isdisjoint(reason.figures.values())),
+    )
+
+
+def _gone(cluster: Cluster, standing: Standing) -> Iterator[Eviction]:
+    def went(key: str) -> bool:
+        pod = cluster.of(Pod).get(key)
+        if pod is None or pod.uid != standing.event.uids.get(key, ""):
+            return True
+        return not pod.node or pod.phase in ("terminating", "failed")
+
+    return (victim for victim in standing.victims if any(map(went, victim.pods)))

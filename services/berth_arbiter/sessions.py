@@ -1,0 +1,125 @@
+"""Scheduling sessions: when one runs, and its round trips to the other services."""
+
+import asyncio
+import logging
+import time
+from collections import Counter, deque
+from contextlib import AbstractContextManager
+
+from msgspec.structs import replace
+from opentelemetry import trace
+
+from berth import telemetry
+from berth.bus.connection import Bus, Headers
+from berth.bus.errors import UnavailableError
+from berth.bus.internal import AccountQuestion, Scene, ScreenQuestion
+from berth.bus.messages import Revision
+from berth.bus.questions import ask
+from berth.bus.replica import Replica
+from berth.bus.tasks import Complaints, wait_for
+from berth.core.model.cluster import Cluster
+from berth.core.model.decisions import Accounts, Plan, Screening
+from berth.core.packing.reservations import used_up
+from berth.core.reclaim.planner import plan
+from berth_arbiter.books import Books
+from berth_arbiter.news import Press, announced
+
+log = logging.getLogger(__name__)
+
+_DEBOUNCE = 0.05
+_FIRST_RETRY, _LAST_RETRY = 0.1, 2.0
+_STEP_TIMEOUT = 10.0  # a replica that has frozen must not hold up decisions for long
+
+
+async def deliberate(bus: Bus, cluster: Cluster, scene: Scene) -> Plan:
+    """The same as `decide`, with the estimator and the queue service each doing its step."""
+    screening = (await ask(bus, cluster.name, ScreenQuestion(scene, timeout=_STEP_TIMEOUT), Screening)).result
+    question = AccountQuestion(scene, screening, timeout=_STEP_TIMEOUT)
+    accounts = (await ask(bus, cluster.name, question, Accounts)).result
+    with telemetry.tracer.start_as_current_span("decide"):
+        return await asyncio.to_thread(
+            lambda: plan(scene.staged(cluster), scene.now, scene.memory, screening, accounts)
+        )
+
+
+class Sessions:
+    def __init__(self, bus: Bus, replica: Replica, books: Books) -> None:
+        self._bus, self._replica, self._books = bus, replica, books
+        self._causes: deque[Headers] = deque(maxlen=32)
+        self._due = asyncio.Event()
+        self._waiters: list[asyncio.Future[Exception | None]] = []
+        self._decided: Revision | None = None
+
+    def request(self, cause: Headers) -> None:
+        """A session will start soon. `cause` is the span of the change that calls for it."""
+        self._causes.append(cause)
+        self._decided = None
+        self._due.set()
+
+    async def reach(self, revision: Revision) -> None:
+        """Returns once the decisions on this revision, or a later one, have been published."""
+        if revision != self._decided:
+            self._waiters.append(waiter := asyncio.get_running_loop().create_future())
+            self._due.set()
+            if failure := await waiter:
+                raise UnavailableError(f"cluster {self._replica.name} has no decisions yet: {failure}")
+
+    async def run(self) -> None:
+        complaints = Complaints(f"no decisions for cluster {self._replica.name}")
+        retry = _FIRST_RETRY
+        while True:
+            self._due.clear()
+            waiters, self._waiters = self._waiters, []
+            failure = None
+            try:
+                next_check = await self._session()
+                complaints.clear()
+                pause, retry = None if next_check is None else next_check - time.time(), _FIRST_RETRY
+            except Exception as error:
+                complaints.add(failure := error)
+                pause, retry, self._decided = retry, min(2 * retry, _LAST_RETRY), None
+            for waiter in waiters:
+                if not waiter.done():
+                    waiter.set_result(failure)
+            await wait_for(self._due, pause)
+            await asyncio.sleep(_DEBOUNCE)
+
+    async def _session(self) -> float | None:
+        """Returns when time alone calls for the next one."""
+        await self._replica.current()
+        async with self._books.writing:
+            with self._span() as span:
+                ledger = await self._books.settle()
+                cluster, basis = await self._replica.fresh(look=False)
+                span.set_attribute("berth.revision", str(basis.revision))
+                now = time.time()
+                spent = used_up(cluster, ledger.reservations, now)
+                reservations = tuple(r for r in ledger.reservations if r not in spent)
+                made = await deliberate(
+                    self._bus, cluster, Scene(basis.revision, now, ledger.memory, reservations)
+                )
+                press = Press(ledger, cluster, basis.revision, now, telemetry.trace_id())
+                new = replace(announced(press, made.decisions), memory=made.memory, reservations=reservations)
+                await self._books.enter(new)
+                self._decided = basis.revision
+                if verdicts := Counter(event.verdict for event in new.outbox.events):
+                    summary = ", ".join(f"{count} {verdict}" for verdict, count in verdicts.items())
+                    log.info(
+                        "cluster %s at %s: %s (trace %s)",
+                        cluster.name,
+                        basis.revision,
+                        summary,
+                        press.trace_id,
+                    )
+        return min(filter(None, (made.next_check, *(r.expires for r in reservations))), default=None)
+
+    def _span(self) -> AbstractContextManager[trace.Span]:
+        """Continues the trace of the first change since the last session, and links to the others."""
+        causes = [telemetry.context_of(cause) for cause in self._causes if cause]
+        self._causes.clear()
+        return telemetry.tracer.start_as_current_span(
+            "session",
+            causes[0] if causes else telemetry.context_of(None),
+            attributes={"berth.cluster": self._replica.name},
+            links=[trace.Link(trace.get_current_span(cause).get_span_context()) for cause in causes],
+        )

@@ -1,0 +1,44 @@
+"""An estimate question put to one snapshot. It needs no bus."""
+
+from collections.abc import Callable
+
+from berth.bus.messages import EstimateQuestion
+from berth.core.model.cluster import Cluster
+from berth.core.model.decisions import NO_MEMORY, Memory
+from berth.core.model.estimates import Estimate
+from berth.core.packing.estimate import estimate_all
+from berth.core.packing.reservations import with_assumed
+from berth.core.packing.whatif import with_nodes_like, without_nodes
+from berth.core.reclaim.headroom import estimate_for_queue
+from berth.core.reclaim.holds import with_holds
+
+
+def estimates(
+    cluster: Cluster,
+    question: EstimateQuestion,
+    now: float,
+    memory: Memory = NO_MEMORY,
+    stop: Callable[[], bool] | None = None,
+) -> list[list[Estimate]]:
+    """For each workload, an estimate for the nodes and each member cluster. A wrong name: `LookupError`."""
+    cluster = _imagined(cluster, question)
+    if question.queue:
+        cluster = with_assumed(cluster, question.assumed)
+        return [
+            [
+                estimate_for_queue(
+                    cluster, w, question.queue, now, memory, placement=question.placement, stop=stop
+                )
+            ]
+            for w in question.workloads
+        ]
+    cluster = with_assumed(with_holds(cluster, memory), question.assumed)
+    return [estimate_all(cluster, w, placement=question.placement, stop=stop) for w in question.workloads]
+
+
+def _imagined(cluster: Cluster, question: EstimateQuestion) -> Cluster:
+    for selector in question.remove_nodes:
+        cluster = without_nodes(cluster, selector)
+    for added in question.add_nodes:
+        cluster = with_nodes_like(cluster, added.like, added.count)
+    return cluster

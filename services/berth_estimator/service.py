@@ -1,0 +1,86 @@
+"""Answers fit questions, and screens the waiting jobs of each session."""
+
+import asyncio
+import time
+from collections.abc import Callable
+
+from berth.bus.connection import Bus
+from berth.bus.errors import NoRoomError
+from berth.bus.host import compute, run_for_clusters
+from berth.bus.internal import PlaceQuestion, ScreenQuestion
+from berth.bus.ledger import PromiseReader
+from berth.bus.messages import Answer, EstimateQuestion, Question
+from berth.bus.questions import answer, answering
+from berth.bus.replica import Replica
+from berth.bus.settings import ServiceSettings
+from berth.bus.streams import Bucket
+from berth.core.model.decisions import Screening
+from berth.core.model.estimates import Estimate, Reservation
+from berth.core.packing import reservations
+from berth.core.reclaim.holds import with_holds
+from berth.core.reclaim.screening import screen
+from berth_estimator.estimates import estimates
+
+_SEARCH_SHARE = 0.7  # of a caller's time; the rest is for the last step of the search, and the way back
+
+
+async def run(settings: ServiceSettings) -> None:
+    await run_for_clusters("estimator", settings, lambda bus, replica: Estimator(bus, replica).serve())
+
+
+class Estimator:
+    def __init__(self, bus: Bus, replica: Replica) -> None:
+        self._bus, self._replica = bus, replica
+        self._promises = PromiseReader(Bucket(bus, replica.name))
+
+    async def serve(self) -> None:
+        handlers = (
+            (EstimateQuestion, self._estimate),
+            (ScreenQuestion, self._screen),
+            (PlaceQuestion, self._place),
+        )
+        async with answering(self._bus, self._replica.name, *handlers):
+            await asyncio.Future()
+
+    async def _estimate(self, question: EstimateQuestion) -> Answer[list[list[Estimate]]]:
+        stop = _deadline(question)
+        promises = await self._promises.read()
+        cluster, basis = await (self._replica.fresh() if question.fresh else self._replica.current())
+        now = time.time()
+
+        def work() -> list[list[Estimate]]:
+            reserved = reservations.with_reservations(cluster, promises.reservations, now)
+            return estimates(reserved, question, now, promises.memory, stop)
+
+        return answer(basis, await compute(work))
+
+    async def _screen(self, question: ScreenQuestion) -> Answer[Screening]:
+        cluster, basis = await self._replica.at(question.scene.revision)
+        return answer(basis, await asyncio.to_thread(lambda: screen(question.scene.staged(cluster))))
+
+    async def _place(self, question: PlaceQuestion) -> Answer[Reservation]:
+        stop, scene, wanted = _deadline(question), question.scene, question.wanted
+        cluster, basis = await self._replica.at(scene.revision)
+
+        def work() -> Reservation:
+            return reservations.reserve(
+                with_holds(scene.staged(cluster), scene.memory),
+                wanted.workload,
+                wanted.sets,
+                id=wanted.id,
+                now=scene.now,
+                ttl=wanted.ttl,
+                member=wanted.member,
+                stop=stop,
+            )
+
+        try:
+            return answer(basis, await compute(work))
+        except reservations.NoRoomError as error:
+            raise NoRoomError(str(error)) from None
+
+
+def _deadline(question: Question) -> Callable[[], bool]:
+    """Tells the packer when to settle for the best count so far."""
+    end = time.monotonic() + _SEARCH_SHARE * question.timeout
+    return lambda: time.monotonic() > end

@@ -1,0 +1,61 @@
+"""Keeps the accounts of the queues: use, demand, shares and order."""
+
+import asyncio
+import time
+
+from berth.bus.connection import Bus
+from berth.bus.host import compute, run_for_clusters
+from berth.bus.internal import AccountQuestion, Scene
+from berth.bus.ledger import PromiseReader
+from berth.bus.messages import Answer, CheckQuestion, QueuesQuestion
+from berth.bus.questions import answer, answering
+from berth.bus.replica import Replica
+from berth.bus.settings import ServiceSettings
+from berth.bus.streams import Bucket
+from berth.core.model.decisions import Accounts
+from berth.core.model.reasons import Reason
+from berth.core.queues.accounts import account
+from berth.core.queues.check import check
+from berth.core.reclaim.screening import screen
+
+
+async def run(settings: ServiceSettings) -> None:
+    await run_for_clusters("queues", settings, lambda bus, replica: Accountant(bus, replica).serve())
+
+
+class Accountant:
+    def __init__(self, bus: Bus, replica: Replica) -> None:
+        self._bus, self._replica = bus, replica
+        self._promises = PromiseReader(Bucket(bus, replica.name))
+
+    async def serve(self) -> None:
+        handlers = (
+            (QueuesQuestion, self._queues),
+            (CheckQuestion, self._check),
+            (AccountQuestion, self._account),
+        )
+        async with answering(self._bus, self._replica.name, *handlers):
+            await asyncio.Future()
+
+    async def _queues(self, question: QueuesQuestion) -> Answer[Accounts]:
+        cluster, basis = await self._replica.fresh()
+        promises = await self._promises.read()
+        scene = Scene(basis.revision, time.time(), promises.memory, promises.reservations, question.fairness)
+
+        def work() -> Accounts:
+            staged = scene.staged(cluster)
+            return account(staged, screen(staged), scene.memory)
+
+        return answer(basis, await compute(work))
+
+    async def _check(self, _: CheckQuestion) -> Answer[list[Reason]]:
+        cluster, basis = await self._replica.fresh()
+        return answer(basis, await compute(lambda: check(cluster)))
+
+    async def _account(self, question: AccountQuestion) -> Answer[Accounts]:
+        scene = question.scene
+        cluster, basis = await self._replica.at(scene.revision)
+        accounts = await asyncio.to_thread(
+            lambda: account(scene.staged(cluster), question.screening, scene.memory)
+        )
+        return answer(basis, accounts)

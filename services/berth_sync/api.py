@@ -1,0 +1,168 @@
+"""Raw reads from the API server. kubernetes-asyncio does the credentials; its models are too slow."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from typing import Any, NamedTuple
+
+import aiohttp
+import msgspec
+from kubernetes_asyncio import config
+from kubernetes_asyncio.client import Configuration
+from kubernetes_asyncio.client.rest import RESTClientObject
+
+from berth.bus.errors import BadRequestError, UnavailableError
+
+PAGE = 500
+_WATCH_SECONDS = 300
+
+
+class RefusedError(UnavailableError):
+    """The server answered with an error about one resource."""
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(f"{status} {message}")
+        self.status = status
+
+
+class _Status(msgspec.Struct):
+    code: int = 500
+    message: str = ""
+
+
+class _Meta(msgspec.Struct, rename="camel"):
+    resource_version: str = ""
+    token: str = msgspec.field(default="", name="continue")
+
+
+class _Object(msgspec.Struct):
+    metadata: _Meta
+
+
+class _List(_Object):
+    items: list[msgspec.Raw] | None = None
+
+
+class _Line(msgspec.Struct):
+    type: str
+    object: msgspec.Raw
+
+
+class Page(NamedTuple):
+    items: list[msgspec.Raw]
+    version: str
+
+
+class WatchEvent(NamedTuple):
+    type: str  # ADDED, MODIFIED, DELETED or BOOKMARK
+    object: msgspec.Raw
+    version: str
+
+
+async def load_configuration(kubeconfig: str, context: str = "") -> Configuration:
+    """From the kubeconfig, else from the pod's service account. `BadRequestError` if that cannot be used."""
+    configuration = Configuration()
+    try:
+        if kubeconfig:
+            await config.load_kube_config(kubeconfig, context or None, configuration, persist_config=False)
+        else:
+            config.load_incluster_config(configuration)
+    except Exception as error:  # the loader lets through whatever a malformed file makes it raise
+        source = (
+            f"kubeconfig {kubeconfig}" if kubeconfig else "no files or kubeconfig given, and not in a pod"
+        )
+        raise BadRequestError(f"{source}: {error}") from None
+    return configuration
+
+
+class Api:
+    """Raises `RefusedError`, or `UnavailableError` when the fault is not one resource's."""
+
+    def __init__(self, configuration: Configuration) -> None:
+        self._configuration = configuration
+        self._rest = RESTClientObject(configuration)
+
+    async def aclose(self) -> None:
+        await self._rest.close()
+
+    async def served(self) -> set[str]:
+        """The group versions. The server must be ready: one that is starting may deny what exists."""
+        try:
+            async with self._get("/readyz", 5):
+                pass
+        except RefusedError as error:
+            if error.status >= 500:
+                raise UnavailableError(f"the API server at {self._configuration.host} is not ready") from None
+        async with self._get("/apis", 5) as response:
+            groups = msgspec.json.decode(await response.read())["groups"]
+        return {"v1"} | {version["groupVersion"] for group in groups for version in group["versions"]}
+
+    async def pages(self, path: str) -> AsyncIterator[Page]:
+        query: dict[str, object] = {"limit": PAGE}
+        while True:
+            async with self._get(path, 60, query) as response:
+                body = msgspec.json.decode(await response.read(), type=_List)
+            yield Page(body.items or [], body.metadata.resource_version)
+            if not body.metadata.token:
+                return
+            query["continue"] = body.metadata.token
+
+    @asynccontextmanager
+    async def watch(self, path: str, version: str) -> AsyncIterator[AsyncIterator[WatchEvent]]:
+        query = {
+            "watch": "true",
+            "resourceVersion": version,
+            "allowWatchBookmarks": "true",
+            "timeoutSeconds": _WATCH_SECONDS,
+        }
+        async with self._get(path, _WATCH_SECONDS + 30, query) as response:
+            yield _events(response)
+
+    @asynccontextmanager
+    async def _get(
+        self, path: str, seconds: float, query: dict[str, Any] | None = None
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        host = str(self._configuration.host)
+        headers = {
+            auth["key"]: auth["value"] for auth in (await self._configuration.auth_settings()).values()
+        }
+        try:
+            response = await self._rest.request(
+                "GET",
+                host.rstrip("/") + path,
+                query,
+                headers,
+                _preload_content=False,
+                _request_timeout=seconds,
+            )
+            async with response:
+                if response.status == 401:
+                    raise UnavailableError(f"the API server at {host} does not accept the credentials")
+                if response.status != 200:
+                    raise RefusedError(response.status, _message(await response.read()))
+                yield response
+        except (aiohttp.ClientError, OSError) as error:
+            raise UnavailableError(
+                f"cannot reach the API server at {host}: {str(error) or 'timed out'}"
+            ) from None
+
+
+async def _events(response: aiohttp.ClientResponse) -> AsyncIterator[WatchEvent]:
+    rest = b""
+    async for chunk in response.content.iter_any():
+        *lines, rest = (rest + chunk).split(b"\n")
+        for text in lines:
+            line = msgspec.json.decode(text, type=_Line)
+            if line.type == "ERROR":
+                status = msgspec.json.decode(line.object, type=_Status)
+                raise RefusedError(status.code, status.message)
+            yield WatchEvent(
+                line.type,
+                line.object,
+                msgspec.json.decode(line.object, type=_Object).metadata.resource_version,
+            )
+
+
+def _message(body: bytes) -> str:
+    with suppress(msgspec.DecodeError):
+        return msgspec.json.decode(body, type=_Status).message
+    return body[:200].decode(errors="replace").strip()

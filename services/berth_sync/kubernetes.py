@@ -1,0 +1,138 @@
+"""A live cluster: list each kind, watch it from there, resume after a drop, and list again if that fails."""
+
+import asyncio
+import logging
+import time
+from contextlib import aclosing
+
+from berth.bus.tasks import Complaints, persist, race
+from berth.core.model.cluster import AnyRecord, Ref
+from berth.manifests.catalog import Catalog
+from berth.manifests.kinds import WATCHED
+from berth.manifests.objects import Kind
+from berth_sync.api import Api, RefusedError, load_configuration
+from berth_sync.source import Source
+
+log = logging.getLogger(__name__)
+
+_PROBE = 2.0  # seconds between looks at the server's health and groups
+_RETRY = 5.0  # for a kind that is absent from its group, or refused
+_QUIET, _LONGEST_LOOK = 0.05, 0.25
+
+
+class Kubernetes(Source):
+    def __init__(self, kubeconfig: str, context: str) -> None:
+        super().__init__()
+        self._kubeconfig, self._context = kubeconfig, context
+        self._catalog = Catalog()
+        self._outage = ""
+        self._served: set[str] = set()
+        self._behind = {kind.resource for kind in WATCHED}
+        self._positions: dict[str, tuple[str, str]] = {}  # resource -> its path, and the version to resume at
+        self._heard = 0.0
+
+    @property
+    def fault(self) -> str:
+        reading = self._behind and f"sync is still reading {', '.join(sorted(self._behind)[:3])}"
+        return self._outage or reading or ""
+
+    def changes(self) -> tuple[list[AnyRecord], list[Ref]]:
+        return self._catalog.changes()
+
+    async def look(self) -> None:
+        """Kubernetes cannot say that a watch has caught up, so this waits for the watches to fall quiet."""
+        began = time.monotonic()
+        await asyncio.sleep(_QUIET)
+        while (now := time.monotonic()) - self._heard < _QUIET and now - began < _LONGEST_LOOK:  # noqa: ASYNC110
+            await asyncio.sleep(_QUIET)
+
+    async def run(self) -> None:
+        await persist("reading the cluster", self._connected, pause=0.5)
+
+    async def _connected(self) -> None:
+        """The credentials are loaded for each connection, which is how rotated ones are picked up."""
+        try:
+            async with aclosing(Api(await load_configuration(self._kubeconfig, self._context))) as api:
+                self._served, self._outage = await api.served(), ""
+                await race(self._probe(api), *(self._follow(api, kind) for kind in WATCHED))
+        except Exception as error:
+            self._outage = str(error) or repr(error)
+            self._behind = {kind.resource for kind in WATCHED}
+            self.changed.set()
+            raise
+
+    async def _probe(self, api: Api) -> None:
+        """A watch on a server that has frozen is as silent as one on a quiet cluster."""
+        while True:
+            await asyncio.sleep(_PROBE)
+            self._served = await api.served()
+
+    async def _follow(self, api: Api, kind: Kind) -> None:
+        complaints = Complaints(f"cannot read {kind.resource}")
+        while True:
+            resuming = kind.resource in self._positions
+            try:
+                if resuming or await self._list(api, kind):
+                    await self._watch(api, kind, complaints)
+                    await asyncio.sleep(0.05)
+                else:
+                    self._catalog.listed(kind, ())
+                    self._caught_up(kind)
+                    await asyncio.sleep(_RETRY if self._paths(kind) else _PROBE / 4)
+            except RefusedError as error:
+                if error.status == 429:
+                    self._behind.add(kind.resource)
+                    await asyncio.sleep(1)
+                    continue
+                self._positions.pop(kind.resource, None)
+                if resuming or error.status == 410:
+                    log.info("listing %s again: %s", kind.resource, error)
+                    self._behind.add(kind.resource)
+                    await asyncio.sleep(0.05)
+                else:
+                    complaints.add(error)
+                    self._catalog.unreadable(kind, str(error))
+                    self._caught_up(kind)
+                    await asyncio.sleep(_RETRY)
+
+    def _paths(self, kind: Kind) -> list[str]:
+        versions = (f"{kind.group}/{version}".lstrip("/") for version in kind.versions)
+        return [
+            f"/{'apis' if kind.group else 'api'}/{v}/{kind.plural}" for v in versions if v in self._served
+        ]
+
+    async def _list(self, api: Api, kind: Kind) -> bool:
+        """Whether the server has the kind."""
+        for path in self._paths(kind):
+            identities = []
+            try:
+                async for page in api.pages(path):
+                    self._behind.add(kind.resource)
+                    identities += [self._catalog.put_raw(kind, item) for item in page.items]
+                    version = page.version
+            except RefusedError as error:
+                if error.status != 404:
+                    raise
+            else:
+                self._catalog.listed(kind, identities)
+                self._positions[kind.resource] = path, version
+                return True
+        return False
+
+    async def _watch(self, api: Api, kind: Kind, complaints: Complaints) -> None:
+        path, version = self._positions[kind.resource]
+        async with api.watch(path, version) as events:
+            complaints.clear()
+            self._caught_up(kind)
+            async for event in events:
+                if event.type == "DELETED":
+                    self._catalog.remove_raw(kind, event.object)
+                elif event.type != "BOOKMARK":
+                    self._catalog.put_raw(kind, event.object)
+                self._positions[kind.resource] = path, event.version
+                self._heard = time.monotonic()
+                self.changed.set()
+
+    def _caught_up(self, kind: Kind) -> None:
+        self._behind.discard(kind.resource)
+        self.changed.set()

@@ -1,0 +1,143 @@
+"""Publishes one cluster's state: changes in batches, heartbeats in between, and snapshots on request."""
+
+import asyncio
+import secrets
+import time
+from contextlib import suppress
+
+from msgspec.structs import replace
+from opentelemetry.trace import SpanKind
+
+from berth import telemetry
+from berth.bus import codec, subjects
+from berth.bus.connection import Bus
+from berth.bus.errors import StaleError, UnavailableError
+from berth.bus.host import run_service
+from berth.bus.internal import Change, HeadQuestion, SnapshotQuestion
+from berth.bus.lease import Lease
+from berth.bus.messages import Answer, Basis, Revision
+from berth.bus.questions import answer, answering
+from berth.bus.settings import SyncSettings
+from berth.bus.streams import Bucket
+from berth.bus.tasks import Complaints, persist, race, wait_for
+from berth.core.model.cluster import AnyRecord, Ref, ref
+from berth_sync.folder import Folder
+from berth_sync.source import Source
+
+_BATCH = 0.02  # seconds for which changes gather
+_HEARTBEAT = 1.0
+_MOST_RECORDS = 10_000  # in one change
+
+
+async def run(settings: SyncSettings) -> None:
+    subjects.cluster_token(settings.cluster)
+    source = await _source(settings)
+    await run_service(
+        "sync", settings.bus, lambda bus: race(source.run(), Publisher(bus, settings, source).serve())
+    )
+
+
+async def _source(settings: SyncSettings) -> Source:
+    if settings.files:
+        return Folder(settings.files)
+    from berth_sync.api import load_configuration  # the Kubernetes client is slow to import
+    from berth_sync.kubernetes import Kubernetes
+
+    await load_configuration(settings.kubeconfig, settings.context)
+    return Kubernetes(settings.kubeconfig, settings.context)
+
+
+class Publisher:
+    """A standby follows the source too, so that it can take over at once."""
+
+    def __init__(self, bus: Bus, settings: SyncSettings, source: Source) -> None:
+        self._bus, self._cluster, self._source = bus, settings.cluster, source
+        self._bucket = Bucket(bus, settings.cluster)
+        self._lease = Lease(self._bucket, "sync", settings.lease)
+        self._records: dict[Ref, AnyRecord] = {}
+        self._revision: Revision | None = None  # while leading
+        self._sent, self._sent_fault = 0.0, ""
+        self._sending = asyncio.Lock()
+        self._faults = Complaints(f"the state of cluster {self._cluster} is stale")
+
+    async def serve(self) -> None:
+        await race(
+            persist(f"publishing cluster {self._cluster}", self._tick, _BATCH),
+            persist(f"leading cluster {self._cluster}", self._campaign),
+        )
+
+    async def _tick(self) -> None:
+        await wait_for(self._source.changed, _HEARTBEAT / 4)
+        await self._flush()
+
+    async def _campaign(self) -> None:
+        await self._bucket.create()
+        await self._lease.lead(self._lead)
+
+    async def _lead(self) -> None:
+        try:
+            self._revision, self._sent = Revision(secrets.token_hex(6), 0), 0
+            async with (
+                answering(self._bus, self._cluster, (HeadQuestion, self._head)),
+                answering(self._bus, self._cluster, (SnapshotQuestion, self._snapshot), limit=32),
+            ):
+                self._source.changed.set()
+                await asyncio.Future()
+        finally:
+            last, self._revision = self._revision, None
+            assert last
+            with suppress(UnavailableError):
+                await self._send(Change(last, fault="sync has stopped"))
+
+    async def _head(self, question: HeadQuestion) -> Answer[bool]:
+        if question.look:
+            await self._source.look()
+        return answer(await self._vouch(), True)
+
+    async def _snapshot(self, _: SnapshotQuestion) -> Answer[list[AnyRecord]]:
+        return answer(await self._vouch(), list(self._records.values()))
+
+    async def _vouch(self) -> Basis:
+        await self._flush()
+        self._lease.check()
+        if self._source.fault or self._revision is None:
+            raise StaleError(f"the state of cluster {self._cluster} is stale: {self._source.fault}")
+        return Basis(self._cluster, self._revision, 0)
+
+    async def _flush(self) -> None:
+        async with self._sending:
+            fault = self._source.fault
+            put, drop = ((), ()) if fault else self._source.changes()
+            for key in drop:
+                self._records.pop(key, None)
+            self._records.update((ref(record), record) for record in put)
+            self._note(fault)
+            if self._revision is None:
+                return
+            if put or drop:
+                self._revision = replace(self._revision, number=self._revision.number + 1)
+                attributes = {"berth.cluster": self._cluster, "berth.revision": str(self._revision)}
+                root = telemetry.context_of(None)
+                with telemetry.tracer.start_as_current_span("change", root, SpanKind.PRODUCER, attributes):
+                    await self._send(Change(self._revision, tuple(put), tuple(drop)))
+            elif fault != self._sent_fault or time.monotonic() - self._sent >= _HEARTBEAT:
+                await self._send(Change(self._revision, fault=fault))
+
+    def _note(self, fault: str) -> None:
+        if fault:
+            self._faults.add(fault)
+        else:
+            self._faults.clear()
+
+    async def _send(self, change: Change) -> None:
+        """A change too large for one message goes without its records: replicas see a gap, and reload."""
+        parts: list[bytes] = []
+        if len(change.put) + len(change.drop) <= _MOST_RECORDS:
+            parts, headers = await codec.pack(codec.encode(change), self._bus.message_limit)
+        if len(parts) != 1:
+            parts, headers = [codec.encode(Change(change.revision))], {}
+        self._lease.check()
+        if change.put or change.drop:
+            headers |= telemetry.carrier()
+        await self._bus.publish(subjects.subject("state", self._cluster), parts[0], headers)
+        self._sent, self._sent_fault = time.monotonic(), change.fault

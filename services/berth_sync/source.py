@@ -1,0 +1,30 @@
+"""Where a cluster's state comes from."""
+
+import asyncio
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+from berth.core.model.cluster import AnyRecord, Ref
+
+
+class Source(ABC):
+    def __init__(self) -> None:
+        self.changed = asyncio.Event()
+        """Set when there are changes to collect, or the fault is different."""
+
+    @property
+    @abstractmethod
+    def fault(self) -> str:
+        """Why the state is not complete and current; empty when it is."""
+
+    @abstractmethod
+    def changes(self) -> tuple[Sequence[AnyRecord], Sequence[Ref]]:
+        """The records put and dropped since the last call."""
+
+    @abstractmethod
+    async def run(self) -> None:
+        """Follows the cluster for ever."""
+
+    @abstractmethod
+    async def look(self) -> None:
+        """Returns once a change that was made just before has been taken in."""

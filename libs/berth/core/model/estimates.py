@@ -30,3 +30,5 @@ class Reservation(Value, frozen=True):
     placement: tuple[NodePlacement, ...]
     created: float
     expires: float
+    member: str = ""  # the member cluster it is in; empty for the cluster's own nodes
+    ahead: dict[str, int] = {}  # by component: look-alike pods that were there first, or were promised first

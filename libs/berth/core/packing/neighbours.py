@@ -7,7 +7,7 @@ import numpy as np
 
 from berth.core.model.cluster import Cluster
 from berth.core.model.constraints import Spread
-from berth.core.model.fleet import Fleet, Ints, Mask
+from berth.core.model.fleet import Ints, Mask
 from berth.core.model.pods import Pod
 from berth.core.model.policies import Namespace, VolumeClaim
 from berth.core.model.selectors import matches
@@ -35,6 +35,33 @@ class Skew(NamedTuple):
     @property
     def least(self) -> int:
         return 0 if self.floored else int(self.counts.min())
+
+    @property
+    def open(self) -> Mask:
+        return np.append(self.counts - self.least <= self.allowance, False)[self.domains]
+
+    def after(self, added: Ints) -> "Skew":
+        """With more counted pods on each node."""
+        return self._replace(counts=self.counts + by_domain(self.domains, added))
+
+
+class Affinity(NamedTuple):
+    """A pod's required affinity as it stands."""
+
+    domains: Ints  # term x node
+    companions: Mask  # the nodes with a pod that matches every term
+    itself: bool  # the pod matches them too
+
+    @property
+    def unfounded(self) -> bool:
+        """With no companion anywhere, a pod that attracts itself may go first."""
+        return not (self.domains[:, self.companions] >= 0).any()
+
+    @property
+    def open(self) -> Mask:
+        if self.itself and self.unfounded:
+            return np.asarray((self.domains >= 0).all(axis=0))
+        return np.asarray(np.all([sharing(domains, self.companions) for domains in self.domains], axis=0))
 
 
 class Neighbours:
@@ -67,10 +94,9 @@ class Neighbours:
         for _, barred in self.repulsions(pod):
             mask &= ~barred
         if pod.constraints.affinity:
-            mask &= self._attracted(pod)
+            mask &= self.affinity(pod).open
         for spread in pod.constraints.spread:
-            skew = self.skew(pod, spread)
-            mask &= np.append(skew.counts - skew.least <= skew.allowance, False)[skew.domains]
+            mask &= self.skew(pod, spread).open
         return mask
 
     def conflicts(self, pod: Pod, node_index: int) -> list[Pod]:
@@ -105,13 +131,15 @@ class Neighbours:
                 everywhere = np.zeros(len(fleet), dtype=np.int64)
                 yield Aversion(f"ReadWriteOncePod claim {name}", Mounting(name, pod.namespace), everywhere)
 
-    def companions(self, pod: Pod) -> Mask:
-        """The nodes with a pod that matches all of this pod's affinity terms."""
-        return self._census.counts(Selected(pod.constraints.affinity, pod.namespace)) > 0
+    def affinity(self, pod: Pod) -> Affinity:
+        sought = Selected(pod.constraints.affinity, pod.namespace)
+        domains = np.array([self._fleet.domains(term.topology_key)[0] for term in sought.terms])
+        itself = sought.includes(pod, self._cluster.of(Namespace))
+        return Affinity(domains, self._census.counts(sought) > 0, itself)
 
     def skew(self, pod: Pod, spread: Spread) -> Skew:
         fleet, constraints = self._fleet, pod.constraints
-        included = labelled(fleet, [other.topology_key for other in constraints.spread])
+        included = np.all([fleet.domains(other.topology_key)[0] >= 0 for other in constraints.spread], axis=0)
         if spread.honour_affinity:
             included &= selected(fleet, constraints)
         if spread.honour_taints:
@@ -120,19 +148,9 @@ class Neighbours:
         exists = np.bincount(codes[included], minlength=len(values)) > 0
         domains = np.full(len(fleet), -1)
         domains[included] = (np.cumsum(exists) - 1)[codes[included]]
-        peers = self._census.counts(Counted.by(spread, pod))
-        counts = np.bincount(domains[included], peers[included]).astype(np.int64)
+        counts = by_domain(domains, self._census.counts(Counted.by(spread, pod)))
         itself = spread.selector is not None and matches(spread.selector, pod.labels)
         return Skew(domains, counts, len(counts) < max(1, spread.min_domains), spread.max_skew - itself)
-
-    def _attracted(self, pod: Pod) -> Mask:
-        """The first of a group that attracts itself may go to any node that has the topology labels."""
-        terms, companions = pod.constraints.affinity, self.companions(pod)
-        keys = [term.topology_key for term in terms]
-        beside = np.array([sharing(self._fleet.domains(key)[0], companions) for key in keys])
-        if not beside.any() and Selected(terms, pod.namespace).includes(pod, self._cluster.of(Namespace)):
-            return labelled(self._fleet, keys)
-        return np.asarray(beside.all(axis=0))
 
     def _repelling(self, pod: Pod) -> Iterator[tuple[Ints, Seated]]:
         return ((self._fleet.domains(key)[0], seated) for key, seated in self._census.repelling(pod))
@@ -146,6 +164,6 @@ def sharing(domains: Ints, nodes: Mask | Ints) -> Mask:
     return marked[domains]
 
 
-def labelled(fleet: Fleet, keys: list[str]) -> Mask:
-    """The nodes that have all of these labels."""
-    return np.asarray(np.logical_and.reduce([fleet.domains(key)[0] >= 0 for key in keys]))
+def by_domain(domains: Ints, counts: Ints) -> Ints:
+    """Sums the nodes' counts in each domain."""
+    return np.bincount(domains + 1, counts)[1:].astype(np.int64)

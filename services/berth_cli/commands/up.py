@@ -4,7 +4,6 @@ from argparse import ArgumentTypeError, Namespace
 from pathlib import Path
 
 from berth.manifests.load import load_cluster
-
 from berth_cli import options
 from berth_cli.local import stack
 from berth_cli.local.children import Children
@@ -52,6 +51,9 @@ def _checked_source(args: Namespace, scratch: Path) -> list[str]:
         load_cluster(paths)
         return [f"--file={path}" for path in paths]
     if args.kubeconfig:
+        from berth_sync.api import load_configuration
+
+        asyncio.run(load_configuration(args.kubeconfig, args.context or ""))
         return [f"--kubeconfig={args.kubeconfig}", f"--context={args.context or ''}"]
     raise UsageError("name a cluster with -f, --kubeconfig or --example")
 

@@ -9,9 +9,8 @@ from berth.core.model.nodes import Grade, MemberCluster
 from berth.core.model.quantities import CPU, LARGEST, MEMORY, Resources, format_quantity, total
 from berth.manifests.decoding import Count, Quantities, Schema, Text
 from berth.manifests.errors import FieldError
-from berth.manifests.objects import Kind, Manifest
+from berth.manifests.objects import Condition, Kind, Manifest
 from berth.manifests.values import amounts, quantity
-from berth.manifests.workloads.reading import Condition
 
 _MODELS = "spec.resourceModels"
 _SUMMARY = "status.resourceSummary"

@@ -50,7 +50,9 @@ def proposed(manifest: Manifest) -> list[Group]:
     if manifest.identity[:2] not in _BY_NAME:
         return []
     reading = _read(manifest)
-    return [] if reading.gangs else records.groups(manifest, records.singly(manifest, reading))
+    if any(gang.parts for gang in reading.gangs):
+        return []
+    return records.groups(manifest, records.singly(manifest, reading))
 
 
 def _read(manifest: Manifest) -> Reading:

@@ -5,10 +5,10 @@ from msgspec import field
 from berth.core.model.selectors import Labels
 from berth.manifests import marks
 from berth.manifests.decoding import Count, Schema, Text
-from berth.manifests.objects import Manifest, Meta
+from berth.manifests.objects import Condition, Manifest, Meta, holds
 from berth.manifests.podspec import PodTemplate, Present
 from berth.manifests.workloads.gangs import JOBSET_NAME, JOBSET_ROLE
-from berth.manifests.workloads.reading import Condition, Part, Reading, holds, part, rigid
+from berth.manifests.workloads.reading import Gang, Part, Reading, part, rigid
 
 _JOBS = "count/jobs.batch"
 _EXCLUSIVE = "alpha.jobset.sigs.k8s.io/exclusive-topology"
@@ -84,10 +84,17 @@ def job(manifest: Manifest) -> Reading:
     parts = found.spec.parts(
         "main", "spec", {"job-name": meta.name, "batch.kubernetes.io/job-name": meta.name}
     )
-    together = found.spec.completion_mode == "Indexed" or marks.KUEUE_QUEUE in meta.labels
-    in_set = JOBSET_NAME in meta.labels or meta.owner.startswith("JobSet/")
-    gangs = (rigid(manifest.id, parts),) if together and not in_set else ()
+    gangs = _gangs(manifest, found.spec, parts)
     return Reading(parts, gangs, suspended=found.spec.suspend, launched=found.status.launched)
+
+
+def _gangs(manifest: Manifest, spec: _JobSpec, parts: tuple[Part, ...]) -> tuple[Gang, ...]:
+    meta = manifest.meta
+    if JOBSET_NAME in meta.labels or meta.owner.startswith("JobSet/"):
+        return ()
+    if spec.completion_mode == "Indexed" or marks.KUEUE_QUEUE in meta.labels:
+        return (rigid(manifest.id, parts),)
+    return (Gang(manifest.id, (), 1),) if marks.queue(meta) else ()  # only to pass on its queue
 
 
 def cron_job(manifest: Manifest) -> Reading:

@@ -14,6 +14,14 @@ SPARK_APPLICATION, SPARK_ROLE = "sparkoperator.k8s.io/app-name", "spark-role"
 JOBSET_NAME, JOBSET_ROLE = "jobset.sigs.k8s.io/jobset-name", "jobset.sigs.k8s.io/replicatedjob-name"
 LWS = "leaderworkerset.sigs.k8s.io/"
 FLINK_NATIVE, FLINK_STANDALONE = "flink-native-kubernetes", "flink-standalone-kubernetes"
+POD_GROUP_KEYS = (
+    "scheduling.k8s.io/group-name",
+    "scheduling.volcano.sh/group-name",
+    "scheduling.x-k8s.io/pod-group",
+    "pod-group.scheduling.sigs.k8s.io",
+    "pod-group.scheduling.sigs.k8s.io/name",
+    "gang.scheduling.koordinator.sh/name",
+)
 
 _KUBEFLOW_KINDS = ("PyTorchJob", "TFJob", "MPIJob", "XGBoostJob", "PaddleJob", "JAXJob", "MXJob")
 _GANG_KINDS = ("Job", "JobSet", "RayCluster", "RayJob", "RayService", "SparkApplication", "FlinkDeployment")

@@ -8,10 +8,10 @@ from berth.core.model.quantities import CPU, MEMORY
 from berth.core.model.workloads import Container
 from berth.manifests.decoding import Count, Schema
 from berth.manifests.errors import FieldError
-from berth.manifests.objects import Manifest
+from berth.manifests.objects import Condition, Manifest, holds
 from berth.manifests.podspec import PodTemplate
 from berth.manifests.workloads.gangs import KUBEFLOW, pod_group_id
-from berth.manifests.workloads.reading import Condition, Gang, Part, Reading, holds, part, pods_in, rigid
+from berth.manifests.workloads.reading import Gang, Part, Reading, part, pods_in, rigid
 
 _Framework = Literal["pytorch", "tf", "mpi"]
 

@@ -9,7 +9,6 @@ from berth.core.model.quantities import Resources
 from berth.core.model.selectors import Labels
 from berth.core.model.workloads import Component, Container, Storage
 from berth.manifests import templates
-from berth.manifests.decoding import Schema
 from berth.manifests.errors import at
 from berth.manifests.objects import Meta
 from berth.manifests.podspec import ClaimTemplate, ContainerSpec, PodTemplate
@@ -75,15 +74,6 @@ class Reading(NamedTuple):
     priority_class: str = ""
     suspended: bool = False
     launched: bool = False  # its pods have been made, or it has finished
-
-
-class Condition(Schema):
-    type: str = ""
-    status: str = ""
-
-
-def holds(conditions: Iterable[Condition], *types: str) -> bool:
-    return any(c.type in types and c.status.lower() == "true" for c in conditions)
 
 
 def part(

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from functools import partial
 
 from msgspec.structs import replace
 
@@ -10,23 +9,16 @@ from berth.core.model.base import object_id
 from berth.core.model.pods import Group
 from berth.core.model.workloads import Component, Workload
 from berth.manifests import marks
-from berth.manifests.errors import FieldError
+from berth.manifests.errors import FieldError, warn
 from berth.manifests.objects import Manifest, Meta
 from berth.manifests.templates import check_replicas
-from berth.manifests.workloads.gangs import job_of_group
+from berth.manifests.workloads.gangs import POD_GROUP_KEYS, job_of_group
 from berth.manifests.workloads.reading import Gang, Part, Reading, pods_in
 
 MAX_COMPONENTS = 256
 MAX_JOBS = 10_000
 
 _PARENTS = ("RayJob/", "RayService/")
-_POD_GROUP = (
-    "scheduling.k8s.io/group-name",
-    "scheduling.x-k8s.io/pod-group",
-    "pod-group.scheduling.sigs.k8s.io",
-    "pod-group.scheduling.sigs.k8s.io/name",
-    "gang.scheduling.koordinator.sh/name",
-)
 
 
 def workload(manifest: Manifest, reading: Reading) -> Workload:
@@ -42,7 +34,7 @@ def workload(manifest: Manifest, reading: Reading) -> Workload:
 
 def groups(manifest: Manifest, reading: Reading) -> list[Group]:
     check_replicas(pods_in(reading.parts), "spec")
-    found = [_group(manifest, reading, gang, i) for i, gang in enumerate(reading.gangs)]
+    found = [_group(manifest, reading, gang) for gang in reading.gangs]
     if (parent := manifest.meta.owner).startswith(_PARENTS):  # this object speaks for its parent's pods now
         found.append(Group(f"{manifest.id}#parent", parent, marks.OPERATOR_RANK, dormant=True))
     return found
@@ -52,10 +44,13 @@ def singly(manifest: Manifest, reading: Reading) -> Reading:
     """The reading, with each pod as a job of its own."""
     check_jobs(count := pods_in(reading.parts))
     meta = manifest.meta
+    passed_on = reading.gangs or marks.KUEUE_QUEUE in meta.labels
+    if marks.queue(meta) and not passed_on and not _first_queue(part.meta for part in reading.parts):
+        warn("metadata: real pods will not inherit this queue; name it in the pod template")
     pods = [part.having(replicas=1) for part in reading.parts for _ in range(part.replicas)]
-    names = [f"{meta.name}-{i}" for i in range(count)] if count > 1 else [meta.name]
-    jobs = map(partial(object_id, manifest.kind.kind, meta.namespace), names)
-    return reading._replace(gangs=tuple(Gang(job, (pod,), 1) for job, pod in zip(jobs, pods, strict=False)))
+    job = object_id("Pod", meta.namespace, meta.name)
+    gangs = (Gang(f"{job}-{i}" if count > 1 else job, (pod,), 1) for i, pod in enumerate(pods))
+    return reading._replace(gangs=tuple(gangs))
 
 
 def check_jobs(count: int) -> None:
@@ -63,13 +58,13 @@ def check_jobs(count: int) -> None:
         raise FieldError("spec", f"it makes {count:,} jobs; berth takes up to {MAX_JOBS:,} from one object")
 
 
-def _group(manifest: Manifest, reading: Reading, gang: Gang, index: int) -> Group:
+def _group(manifest: Manifest, reading: Reading, gang: Gang) -> Group:
     """Templates last only until the operator has made its pods, so that no stand-in doubles a real pod."""
     meta, pods = manifest.meta, [part.meta for part in gang.parts]
     queued = marks.KUEUE_QUEUE in meta.labels  # Kueue suspends a job while it waits
-    dormant = reading.launched or (reading.suspended and not queued)
+    dormant = bool(gang.parts) and (reading.launched or (reading.suspended and not queued))
     surplus = gang.minimum is not None and gang.minimum < pods_in(gang.parts)
-    named = next(filter(None, (pod.mark(key) for pod in pods for key in _POD_GROUP)), "")
+    named = next(filter(None, (pod.first(POD_GROUP_KEYS)[1] for pod in pods)), "")
     group = marks.group(
         manifest,
         job_of_group(meta.namespace, named, None) if named else gang.job,
@@ -83,7 +78,7 @@ def _group(manifest: Manifest, reading: Reading, gang: Gang, index: int) -> Grou
     )
     return replace(
         group,
-        source=f"{group.source}#{index}" if index else group.source,
+        source=f"{group.source}#{gang.job}",
         queue=group.queue or _first_queue(pods) or reading.default_queue,
         within=group.within or gang.within or next(filter(None, map(marks.within, pods)), ""),
     )

@@ -15,7 +15,7 @@ T = TypeVar("T")
 Count = Annotated[int, msgspec.Meta(ge=0, le=2**31 - 1)]
 Int32 = Annotated[int, msgspec.Meta(ge=-(2**31), le=2**31 - 1)]
 Text = Annotated[str, msgspec.Meta(min_length=1)]
-Quantities = dict[str, str]
+Quantities = dict[str, Text]
 
 UNTYPED = msgspec.json.Decoder(float_hook=str)
 """Keeps a fraction as it was spelt, so that `0.1` and `1.10` lose nothing."""
@@ -69,9 +69,12 @@ def _tidied(value: Any, shape: inspect.Type, path: str) -> Any:
         case inspect.StructType(), dict():
             return _tidied_fields(value, shape, path)
         case inspect.DictType(), dict():
-            return {k: _tidied(v, shape.value_type, f"{path}.{k}") for k, v in value.items() if v is not None}
+            entries = ((k, _tidied(v, shape.value_type, f"{path}.{k}")) for k, v in value.items())
+            return {k: v for k, v in entries if v is not None}
         case inspect.CollectionType(), list():
             return [_tidied(v, shape.item_type, f"{path}[{i}]") for i, v in enumerate(value) if v is not None]
+        case inspect.StrType(min_length=None), None:  # a label with no value
+            return ""
         case inspect.StrType(), int():
             return str(value).lower()
         case inspect.BoolType(), str():

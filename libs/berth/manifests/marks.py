@@ -22,11 +22,11 @@ _WITHIN = ("berth.dev/within", "kueue.x-k8s.io/podset-required-topology")
 
 def queue(meta: Meta, written: str = "") -> str:
     """The queue that an object names. `written` is a field of its spec, which only berth's mark overrides."""
-    return meta.mark(_QUEUE[0]) or written or _first(meta, _QUEUE)[1]
+    return meta.mark(_QUEUE[0]) or written or meta.first(_QUEUE)[1]
 
 
 def preemptible(meta: Meta) -> bool | None:
-    key, text = _first(meta, _PREEMPTIBLE)
+    key, text = meta.first(_PREEMPTIBLE)
     if not key:
         return False if meta.labels.get(KOORDINATOR + "preemptible") == "false" else None
     if (value := flag(text)) is None:
@@ -35,7 +35,7 @@ def preemptible(meta: Meta) -> bool | None:
 
 
 def within(meta: Meta) -> str:
-    return _first(meta, _WITHIN)[1]
+    return meta.first(_WITHIN)[1]
 
 
 def evicted_at(meta: Meta) -> float | None:
@@ -51,7 +51,7 @@ def owner(manifest: Manifest) -> list[Owner]:
 def group(manifest: Manifest, job: str, rank: int, **fields: Any) -> Group:
     """A Group of `fields` and of what the object's metadata says."""
     meta = manifest.meta
-    marked = {
+    marked: dict[str, Any] = {
         "queue": queue(meta, fields.pop("queue", "")),
         "within": within(meta) or fields.pop("within", ""),
         "dormant": fields.pop("dormant", False) or bool(meta.deletion_timestamp),
@@ -62,10 +62,3 @@ def group(manifest: Manifest, job: str, rank: int, **fields: Any) -> Group:
         "owner": meta.owner,
     }
     return Group(manifest.id, job, rank, **fields | marked)
-
-
-def _first(meta: Meta, keys: tuple[str, ...]) -> tuple[str, str]:
-    for key in keys:
-        if text := meta.annotations.get(key) or meta.labels.get(key):
-            return key, text
-    return "", ""

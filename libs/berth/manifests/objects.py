@@ -15,6 +15,7 @@ T = TypeVar("T")
 
 Identity = tuple[str, str, str, str]
 """Group, kind, namespace and name."""
+RawObject = bytes | msgspec.Raw
 Blocked = Literal["estimates", "starts", "evictions"]
 
 EVERYTHING: tuple[Blocked, ...] = ("estimates", "starts", "evictions")
@@ -36,6 +37,17 @@ class OwnerReference(Schema):
     @property
     def group(self) -> str:
         return self.api_version.rpartition("/")[0]
+
+
+class Condition(Schema):
+    type: str = ""
+    status: str = ""
+    reason: str = ""
+
+
+def holds(conditions: Iterable[Condition], *types: str) -> bool:
+    """Whether a condition of one of these types is true."""
+    return any(c.type in types and c.status.lower() == "true" for c in conditions)
 
 
 class Meta(Schema):
@@ -71,6 +83,14 @@ class Meta(Schema):
         """The annotation of that key, else the label, else empty."""
         return self.annotations.get(key) or self.labels.get(key, "")
 
+    def first(self, keys: Iterable[str]) -> tuple[str, str]:
+        """The first of these keys that is marked, and its value; or two empty strings."""
+        annotations, labels = self.annotations, self.labels
+        for key in keys:
+            if (key in annotations or key in labels) and (text := self.mark(key)):
+                return key, text
+        return "", ""
+
 
 class Kind(NamedTuple):
     group: str  # empty for the core group
@@ -94,7 +114,7 @@ class Manifest(msgspec.Struct, gc=False):
     kind: Kind
     version: str
     meta: Meta
-    raw: bytes | msgspec.Raw  # JSON; a scalar that came from YAML is a string until its field gives it a type
+    raw: RawObject  # JSON; a scalar that came from YAML is a string until its field gives it a type
     origin: str = ""  # file and line
 
     def decode(self, schema: type[T]) -> T:

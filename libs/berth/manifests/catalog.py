@@ -1,0 +1,130 @@
+"""The objects of one cluster, kept as records. A change costs only as much as it touches."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from itertools import chain
+
+from berth.core.model.base import Record, Value
+from berth.core.model.cluster import Ref, ref
+from berth.core.model.policies import Problem
+from berth.core.model.queues import Queue, Tree
+from berth.manifests import kinds
+from berth.manifests.dialects.resolution import resolve
+from berth.manifests.dialects.settings import OptionalQueue
+from berth.manifests.errors import FieldError, InputError
+from berth.manifests.joining import Joining, Member, tally
+from berth.manifests.objects import Identity, Kind, Manifest, RawObject
+from berth.manifests.problems import stand_ins
+
+Facts = tuple[Value, ...]
+"""What one object says: records, and policies that become records only together with other objects'."""
+
+_WHOLE_KIND = ("", "/")  # namespaces and names that no object can have
+_NAMELESS = ("/", "")
+
+
+def state(manifest: Manifest) -> Iterable[Value]:
+    return manifest.kind.read(manifest) if manifest.kind.read else ()
+
+
+def facts_of(manifest: Manifest, read: Callable[[Manifest], Iterable[Value]]) -> Facts:
+    try:
+        return tuple(read(manifest))
+    except FieldError as error:
+        raise InputError(f"{manifest.place}: {error}") from None
+
+
+class Catalog:
+    def __init__(self) -> None:
+        self._facts: dict[tuple[str, str], dict[tuple[str, str], Facts]] = defaultdict(dict)
+        self._policies: dict[Identity, list[Value]] = {}
+        self._optional: dict[str, int] = {}
+        self._resolved: list[Record] = []
+        self._stale = False
+        self._joining = Joining()
+        self._before: dict[Ref, Record] = {}
+        self._after: dict[Ref, Record] = {}
+
+    def put_raw(self, kind: Kind, raw: RawObject) -> Identity:
+        """Takes an object as an API server sends it. One that cannot be read becomes a Problem."""
+        try:
+            manifest = kinds.manifest(kind, kind.versions[0], raw)
+        except InputError as error:
+            identity = (kind.group, kind.kind, *_NAMELESS)
+            self.put(identity, (Problem(f"{kind.resource}/", str(error), blocks=kind.blocks),))
+            return identity
+        try:
+            facts = facts_of(manifest, state)
+        except InputError as error:
+            facts = stand_ins(manifest, str(error))
+        self.put(manifest.identity, facts)
+        return manifest.identity
+
+    def remove_raw(self, kind: Kind, raw: RawObject) -> None:
+        try:
+            self.remove(kinds.manifest(kind, kind.versions[0], raw).identity)
+        except InputError as error:
+            self.unreadable(kind, str(error))
+
+    def listed(self, kind: Kind, identities: Iterable[Identity]) -> None:
+        """These are all the objects of a kind, which is therefore readable."""
+        for key in self._facts[kind.group, kind.kind].keys() - {identity[2:] for identity in identities}:
+            self.remove((kind.group, kind.kind, *key))
+
+    def unreadable(self, kind: Kind, message: str) -> None:
+        """A whole kind cannot be read. Its known objects stay."""
+        self.put(
+            (kind.group, kind.kind, *_WHOLE_KIND), (Problem(kind.resource, message, blocks=kind.blocks),)
+        )
+
+    def remove(self, identity: Identity) -> None:
+        self.put(identity, ())
+
+    def put(self, identity: Identity, facts: Facts) -> None:
+        objects, key = self._facts[identity[:2]], identity[2:]
+        old = objects.get(key, ())
+        if facts == old:
+            return
+        if facts:
+            objects[key] = facts
+        else:
+            del objects[key]
+        was, policies = self._account(old, -1), self._account(facts, 1)
+        if policies != was:
+            self._stale = True
+            self._policies[identity] = policies
+            if not policies:
+                del self._policies[identity]
+
+    def changes(self) -> tuple[list[Record], list[Ref]]:
+        """The records to put and those to drop since the last call."""
+        if self._stale:
+            policies = chain.from_iterable(found for _, found in sorted(self._policies.items()))
+            old, self._resolved, self._stale = self._resolved, resolve(list(policies), self._optional), False
+            for sign, records in ((-1, old), (1, self._resolved)):
+                for record in records:
+                    self._note(record, sign)
+        before, after, self._before, self._after = self._before, self._after, {}, {}
+        self._joining.apply(before, after)
+        return [r for key, r in after.items() if before.get(key) != r], [k for k in before if k not in after]
+
+    def _account(self, facts: Facts, sign: int) -> list[Value]:
+        """Adds or takes away an object's facts, and returns the policies among them."""
+        policies = []
+        for fact in facts:
+            if isinstance(fact, OptionalQueue):
+                self._stale |= tally(self._optional, fact.queue, sign)
+            elif isinstance(fact, Member):
+                self._joining.note(fact, sign)
+            elif isinstance(fact, Record) and not isinstance(fact, (Queue, Tree)):
+                self._note(fact, sign)
+            else:
+                policies.append(fact)
+        return policies
+
+    def _note(self, record: Record, sign: int) -> None:
+        key = ref(record)
+        if sign > 0:
+            self._after[key] = record
+        elif self._after.pop(key, None) is None:
+            self._before[key] = record

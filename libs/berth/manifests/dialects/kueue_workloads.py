@@ -1,0 +1,109 @@
+"""Kueue's Workload: its backlog, whose pods do not exist until it is admitted."""
+
+from msgspec import field
+
+from berth.core.model.base import Record, object_id
+from berth.core.model.workloads import Component, Workload
+from berth.manifests import marks
+from berth.manifests.decoding import Count, Int32, Schema
+from berth.manifests.dialects.kueue import GROUP, VERSIONS
+from berth.manifests.errors import at
+from berth.manifests.objects import Condition, Kind, Manifest, Meta, holds
+from berth.manifests.podspec import PodTemplate
+from berth.manifests.templates import check_replicas, component
+from berth.manifests.workloads.gangs import job_of_owner
+
+
+class _Topology(Schema):
+    required: str = ""
+    pod_set_slice_required_topology: str = ""
+
+
+class _PodSet(Schema):
+    template: PodTemplate
+    name: str = "main"
+    count: Count = 1
+    min_count: Count | None = None
+    topology_request: _Topology = field(default_factory=_Topology)
+
+
+class _Spec(Schema):
+    pod_sets: tuple[_PodSet, ...]
+    queue_name: str = ""
+    priority: Int32 | None = None
+    priority_class_name: str = ""
+    active: bool = True
+
+
+class _Assignment(Schema):
+    name: str = "main"
+    count: Count | None = None
+
+
+class _Admission(Schema):
+    cluster_queue: str = ""
+    pod_set_assignments: tuple[_Assignment, ...] = ()
+
+
+class _Status(Schema):
+    admission: _Admission | None = None
+    conditions: tuple[Condition, ...] = ()
+
+
+class _Workload(Schema):
+    spec: _Spec
+    status: _Status = field(default_factory=_Status)
+
+
+def _read(manifest: Manifest) -> list[Record]:
+    body = manifest.decode(_Workload)
+    if holds(body.status.conditions, "Finished"):  # its job may be running again, under a new Workload
+        return []
+    spec, admission = body.spec, body.status.admission
+    least = {s.name: s.count if s.min_count is None else min(s.count, s.min_count) for s in spec.pod_sets}
+    if admission:
+        least |= {a.name: a.count for a in admission.pod_set_assignments if a.count is not None}
+    shrinks = not admission and len(least) > 1 and any(s.min_count is not None for s in spec.pod_sets)
+    levels = {s.topology_request.required or marks.within(s.template.metadata) for s in spec.pod_sets}
+    by_part = len(levels) > 1 or any(
+        s.topology_request.pod_set_slice_required_topology for s in spec.pod_sets
+    )
+    group = marks.group(
+        manifest,
+        _job(manifest.meta),
+        marks.ADMISSION_RANK,
+        minimum=check_replicas(sum(least.values()), "spec.podSets"),
+        role_minimums=least if shrinks else {},
+        components=_components(spec),
+        queue=(admission and admission.cluster_queue) or spec.queue_name,
+        priority=spec.priority,
+        priority_class=spec.priority_class_name,
+        within=next(iter(levels)) if len(levels) == 1 else "",
+        unmodelled=("a required topology for a part of the job",) * by_part,
+        admitted=admission is not None,
+        dormant=not spec.active,
+    )
+    return [group]
+
+
+def _job(meta: Meta) -> str:
+    controller = meta.controller
+    if controller and controller.kind == "Pod":
+        return meta.owner
+    return job_of_owner(meta.namespace, controller) or object_id("Workload", meta.namespace, meta.name)
+
+
+def _components(spec: _Spec) -> tuple[Component, ...]:
+    found = []
+    for i, pod_set in enumerate(spec.pod_sets):
+        with at(f"spec.podSets[{i}].template"):
+            found.append(component(pod_set.name, pod_set.count, pod_set.template))
+    return tuple(found)
+
+
+def _workload(manifest: Manifest) -> Workload:
+    meta = manifest.meta
+    return Workload(meta.namespace, meta.name, _components(manifest.decode(_Workload).spec), "Workload")
+
+
+KINDS = (Kind(GROUP, "Workload", "workloads", VERSIONS, _read, _workload),)

@@ -1,0 +1,106 @@
+"""berth's own Queue and QueueTree."""
+
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import field
+
+from berth.core.model.base import Record
+from berth.core.model.quantities import LARGEST
+from berth.core.model.queues import Mode, Queue, Route, Tree
+from berth.manifests.decoding import Quantities, Strict, Text
+from berth.manifests.objects import DECISIONS, Kind, Manifest
+from berth.manifests.values import LabelSelector, duration, resources, selector
+
+GROUP = "berth.dev"
+VERSION = "v1alpha1"
+
+_Weight = Annotated[int, msgspec.Meta(ge=0, le=LARGEST)]
+
+
+class QueueSpec(Strict):
+    parent: str = ""
+    tree: str = ""
+    guarantee: Quantities = {}
+    deserved: Quantities = {}
+    max: Quantities = {}
+    weight: _Weight = 1
+    weights: dict[str, _Weight] = {}
+    open: bool = True
+    reclaimable: bool = True
+    min_runtime: str = "0"
+    max_wait: str = "30m"
+    mode: Mode = "advise"
+
+
+class Rule(Strict):
+    queue: Text
+    named: str = ""
+    namespaces: tuple[Text, ...] = ()
+    selector: LabelSelector | None = None
+
+
+class TreeSpec(Strict):
+    node_selector: LabelSelector | None = None
+    fairness: bool = True
+    rules: tuple[Rule, ...] = ()
+
+
+class _Object(Strict):
+    api_version: Any = None
+    kind: Any = None
+    metadata: Any = None
+    status: Any = None
+
+
+class _Queue(_Object):
+    spec: QueueSpec = field(default_factory=QueueSpec)
+
+
+class _Tree(_Object):
+    spec: TreeSpec = field(default_factory=TreeSpec)
+
+
+def _read_queue(manifest: Manifest) -> list[Record]:
+    spec = manifest.decode(_Queue).spec
+    queue = Queue(
+        manifest.meta.name,
+        spec.parent,
+        spec.tree,
+        resources(spec.guarantee, "spec.guarantee"),
+        resources(spec.deserved, "spec.deserved"),
+        resources(spec.max, "spec.max"),
+        weight=spec.weight,
+        weights=spec.weights,
+        open=spec.open,
+        reclaimable=spec.reclaimable,
+        min_runtime=duration(spec.min_runtime, "spec.minRuntime"),
+        max_wait=duration(spec.max_wait, "spec.maxWait"),
+        mode=spec.mode,
+        source=manifest.source,
+    )
+    return [queue]
+
+
+def _read_tree(manifest: Manifest) -> list[Record]:
+    spec, name = manifest.decode(_Tree).spec, manifest.meta.name
+    routes = [
+        Route(
+            f"QueueTree/{name}/{i:06}",
+            rule.queue,
+            rule.named,
+            rule.namespaces,
+            selector(rule.selector, f"spec.rules[{i}].selector") or (),
+        )
+        for i, rule in enumerate(spec.rules)
+    ]
+    return [
+        Tree(name, selector(spec.node_selector, "spec.nodeSelector"), spec.fairness, manifest.source),
+        *routes,
+    ]
+
+
+KINDS = (
+    Kind(GROUP, "Queue", "queues", (VERSION,), _read_queue, namespaced=False),
+    Kind(GROUP, "QueueTree", "queuetrees", (VERSION,), _read_tree, namespaced=False, blocks=DECISIONS),
+)

@@ -1,0 +1,166 @@
+"""Files, folders and standard input as a stream of JSON objects."""
+
+import json
+import os
+import re
+import sys
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from io import BufferedIOBase
+from pathlib import Path
+from typing import Any, NamedTuple, cast
+
+import msgspec
+from msgspec import Raw
+
+from berth.manifests.decoding import UNTYPED, Schema, decode
+from berth.manifests.errors import FieldError, InputError
+
+Paths = Iterable[str | os.PathLike[str]]
+
+MAX_FILE_BYTES = 2 * 2**30
+STDIN = "-"
+
+_COMPONENTS = ("berth.dev/v1alpha1", "ComponentSet")
+_SUFFIXES = (".yaml", ".yml", ".json")
+_HIDDEN = (".", "#", "~")  # a mounted ConfigMap's ..data, and editors' working copies
+_LOOKS_LIKE_JSON = re.compile(r"\s*[{\[]")
+_STREAM = msgspec.json.Decoder(Raw)
+_FIELDS = msgspec.json.Decoder(dict[str, Raw])
+_ITEMS = msgspec.json.Decoder(list[Raw] | None)
+
+
+class Document(NamedTuple):
+    api_version: str
+    kind: str
+    raw: Raw
+    origin: str
+    name: str = ""  # for a plain list of components, which needs no metadata
+
+
+class _Head(Schema):
+    api_version: str = ""
+    kind: str = ""
+    items: Raw = Raw()
+    components: Raw = Raw()
+
+
+def expand(paths: Paths) -> list[Path]:
+    """The files that these paths stand for: a folder is its manifests, at any depth, in name order."""
+    found: list[Path] = []
+    try:
+        for path in map(Path, paths):
+            found += _within(path, set()) if path.is_dir() and str(path) != STDIN else [path]
+    except OSError as error:
+        raise InputError(f"{error.filename}: {error.strerror}") from None
+    return list(dict.fromkeys(found))
+
+
+def read(paths: Paths) -> Iterator[Document]:
+    """Every object in the files, with lists taken apart."""
+    for path in expand(paths):
+        file = "standard input" if str(path) == STDIN else str(path)
+        try:
+            for document in _documents(_text(path, file), file):
+                if document.kind == _COMPONENTS[1]:
+                    document = document._replace(name="workload" if str(path) == STDIN else path.stem)
+                yield document
+        except RecursionError:
+            raise InputError(f"{file}: nested too deeply") from None
+
+
+def _within(folder: Path, seen: set[Path]) -> Iterator[Path]:
+    seen.add(folder.resolve())
+    for path in sorted(p for p in folder.iterdir() if not p.name.startswith(_HIDDEN)):
+        if not path.is_dir():
+            if path.suffix.lower() in _SUFFIXES:
+                yield path
+        elif path.resolve() not in seen:
+            yield from _within(path, seen)
+
+
+def _text(path: Path, file: str) -> str:
+    try:
+        if str(path) == STDIN:
+            data = _bounded(cast(BufferedIOBase, sys.stdin.buffer), 0, file)
+        else:
+            with path.open("rb") as stream:
+                data = _bounded(stream, path.stat().st_size, file)
+        return data.decode(json.detect_encoding(data))
+    except OSError as error:
+        raise InputError(f"{file}: {error.strerror}") from None
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{file}:{line}: not {error.encoding.upper()} text; save it as UTF-8") from None
+
+
+def _bounded(stream: BufferedIOBase, size: int, file: str) -> bytearray:
+    data = bytearray()
+    while max(size, len(data)) <= MAX_FILE_BYTES:
+        if not (chunk := stream.read(2**22)):
+            return data
+        data += chunk
+    raise InputError(f"{file}: larger than the limit of {MAX_FILE_BYTES // 2**20} MiB; split it")
+
+
+def _documents(text: str, file: str) -> Iterator[Document]:
+    if values := _json_values(text, file):
+        for i, raw in enumerate(values, 1):
+            yield from _objects(raw, f"{file}, document {i}" if len(values) > 1 else file, True)
+        return
+    from berth.manifests import yaml_reader  # slow to import, and JSON does without
+
+    for line, value in yaml_reader.documents(text, file):
+        yield from _objects(Raw(msgspec.json.encode(value)), f"{file}:{line}", False)
+
+
+def _json_values(text: str, file: str) -> list[Raw]:
+    """Empty unless the text is JSON. YAML may begin with a brace too."""
+    if not _LOOKS_LIKE_JSON.match(text):
+        return []
+    try:
+        return _STREAM.decode_lines(text)
+    except msgspec.DecodeError as error:
+        if "truncated" in str(error):
+            raise InputError(f"{file}: the JSON ends too early; was the file cut short?") from None
+        return []
+
+
+def _objects(
+    raw: Raw, origin: str, is_json: bool, api_version: str = "", kind: str = ""
+) -> Iterator[Document]:
+    """An object, or those of a list. The items of a typed list may leave their kind to it."""
+    try:
+        opening = memoryview(raw)[0]
+        if opening not in b"{[":
+            raise FieldError("", "expected a Kubernetes object, with an apiVersion and a kind")
+        head = decode(raw, _Head) if opening in b"{" else _Head(kind="List", items=raw)
+        api_version, kind = head.api_version or api_version, head.kind or kind
+        if head.components and not (api_version or kind):
+            api_version, kind = _COMPONENTS
+        is_list = kind == "List" or (kind.endswith("List") and bool(head.items))
+        if is_json and opening in b"{":
+            _refuse_duplicate_keys(raw, _FIELDS if is_list else UNTYPED)
+        items = _ITEMS.decode(head.items) if is_list and head.items else None
+        if not is_list and not (api_version and kind):
+            raise FieldError("apiVersion" if kind else "kind", "missing; is this a Kubernetes object?")
+    except (FieldError, msgspec.DecodeError) as error:
+        raise InputError(f"{origin}: {error}") from None
+    if not is_list:
+        yield Document(api_version, kind, raw, origin)
+    inherited = (api_version, kind.removesuffix("List")) if kind != "List" else ("", "")
+    for i, item in enumerate(items or ()):
+        yield from _objects(item, f"{origin}, items[{i}]", is_json, *inherited)
+
+
+def _refuse_duplicate_keys(raw: Raw, decoder: msgspec.json.Decoder[Any]) -> None:
+    """A repeated key takes its colon with it in a round trip, which is quicker than a look at each key."""
+    text = bytes(raw)
+    if text.count(b":") != msgspec.json.encode(decoder.decode(text)).count(b":"):
+        json.loads(text, object_pairs_hook=_distinct, parse_int=str)
+
+
+def _distinct(pairs: list[tuple[str, Any]]) -> None:
+    for key, times in Counter(key for key, _ in pairs).items():
+        if times > 1:
+            raise FieldError("", f"duplicate key {key[:100]!r}")

@@ -1,0 +1,83 @@
+"""Gives pods and groups the same job id where no single object tells that they belong together."""
+
+from collections import defaultdict
+
+from msgspec.structs import replace
+
+from berth.core.model.base import Record, Value
+from berth.core.model.cluster import Ref
+from berth.core.model.pods import Group, Pod
+
+_BATCH_JOB = "Job/"
+_POD_GROUP = "PodGroup/"
+
+
+class Member(Value, frozen=True):
+    """A pod names this pod group, and is in this job."""
+
+    group: str
+    job: str
+
+
+def tally(counts: dict[str, int], key: str, sign: int) -> bool:
+    """Counts one more or one fewer, and tells whether the key came or went."""
+    was = counts.pop(key, 0)
+    if was + sign:
+        counts[key] = was + sign
+    return not was or not was + sign
+
+
+class Joining:
+    """A batch Job's pods are one job while a Group, such as a Kueue Workload, speaks of that Job.
+
+    A PodGroup speaks of the job that its pods are in, even if only one of the two has an owner reference.
+    """
+
+    def __init__(self) -> None:
+        # Both by the id of a batch Job or a PodGroup: the jobs that it stands for, and who follows it there.
+        self._jobs: dict[str, dict[str, int]] = defaultdict(dict)
+        self._followers: dict[str, dict[Ref, Record]] = defaultdict(dict)
+        self._joined: dict[Ref, Record] = {}  # the records last given out otherwise than they were read
+        self._moved: set[str] = set()
+
+    def note(self, member: Member, sign: int) -> None:
+        if tally(self._jobs[member.group], member.job, sign):
+            self._moved.add(member.group)
+        if not self._jobs[member.group]:
+            del self._jobs[member.group]
+
+    def apply(self, before: dict[Ref, Record], after: dict[Ref, Record]) -> None:
+        """Turns a batch of records as read, old and new, into the records as given out."""
+        for records, sign in ((before, -1), (after, 1)):
+            for key, record in records.items():
+                self._track(key, record, sign)
+        while self._moved:
+            for key, record in self._followers.get(self._moved.pop(), {}).items():
+                if key not in after:
+                    before[key] = after[key] = record
+        for key in before.keys() & self._joined.keys():
+            before[key] = self._joined.pop(key)
+        for key, record in after.items():
+            jobs = self._jobs.get(_followed(record))
+            if jobs and isinstance(record, Pod | Group) and record.job not in jobs:
+                after[key] = self._joined[key] = replace(record, job=min(jobs))
+
+    def _track(self, key: Ref, record: Record, sign: int) -> None:
+        if isinstance(record, Group) and record.job.startswith(_BATCH_JOB):
+            self.note(Member(record.job, record.job), sign)
+        if not (lead := _followed(record)):
+            return
+        if sign > 0:
+            self._followers[lead][key] = record
+        else:
+            del self._followers[lead][key]
+            if not self._followers[lead]:
+                del self._followers[lead]
+
+
+def _followed(record: Record) -> str:
+    if isinstance(record, Pod):
+        return record.owner if not record.job and record.owner.startswith(_BATCH_JOB) else ""
+    if isinstance(record, Group) and record.source.startswith(_POD_GROUP):
+        return record.source.partition("#")[0]
+    return ""

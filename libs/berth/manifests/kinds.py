@@ -1,0 +1,87 @@
+"""Every kind that berth reads."""
+
+import msgspec
+
+from berth.manifests import karmada, nodes, pods, policies, volumes, workloads
+from berth.manifests.decoding import Schema, decode
+from berth.manifests.dialects import koordinator, kueue, kueue_workloads, native, scheduler_plugins, volcano
+from berth.manifests.errors import FieldError, InputError, warn
+from berth.manifests.objects import EVERYTHING, Kind, Manifest, Meta, RawObject
+
+_V1 = ("v1",)
+
+POD = Kind("", "Pod", "pods", _V1, pods.read, pods.workload, blocks=EVERYTHING)
+NODE = Kind("", "Node", "nodes", _V1, nodes.read, namespaced=False, blocks=EVERYTHING)
+
+_BUILT_IN = (
+    NODE,
+    POD,
+    Kind("", "Namespace", "namespaces", _V1, policies.read_namespace, namespaced=False),
+    Kind("", "ResourceQuota", "resourcequotas", _V1, policies.read_quota, blocks=("estimates",)),
+    Kind("", "LimitRange", "limitranges", _V1, policies.read_limit_range, blocks=("estimates",)),
+    Kind("", "PersistentVolumeClaim", "persistentvolumeclaims", _V1, volumes.read_claim, blocks=()),
+    Kind("", "PersistentVolume", "persistentvolumes", _V1, volumes.read_volume, namespaced=False, blocks=()),
+    Kind(
+        "storage.k8s.io", "StorageClass", "storageclasses", _V1, volumes.read_storage_class, None, False, ()
+    ),
+    Kind("node.k8s.io", "RuntimeClass", "runtimeclasses", _V1, policies.read_runtime_class, None, False, ()),
+    Kind(
+        "scheduling.k8s.io",
+        "PriorityClass",
+        "priorityclasses",
+        _V1,
+        policies.read_priority_class,
+        None,
+        False,
+    ),
+    Kind("policy", "PodDisruptionBudget", "poddisruptionbudgets", _V1, policies.read_budget),
+)
+_MODULES = (native, volcano, koordinator, scheduler_plugins, kueue, kueue_workloads, workloads, karmada)
+
+KINDS: dict[tuple[str, str], Kind] = {
+    (kind.group, kind.kind): kind for kind in (*_BUILT_IN, *(k for module in _MODULES for k in module.KINDS))
+}
+WATCHED = tuple(kind for kind in KINDS.values() if kind.read and kind.plural)
+"""The kinds that make up a cluster's state."""
+
+
+class _Object(Schema):
+    metadata: Meta = msgspec.field(default_factory=Meta)
+
+
+def find(api_version: str, name: str) -> Kind | None:
+    """None for a kind that is none of berth's business. A near miss is refused or gets a warning."""
+    group, _, version = api_version.rpartition("/")
+    kind = KINDS.get((group, name))
+    if kind and (group != native.GROUP or version in kind.versions):
+        return kind
+    alike = [k for k in KINDS.values() if k.kind.lower() == name.lower()]
+    if api_version.partition("/")[0] == native.GROUP:
+        known = ", ".join(f"{k.kind} ({k.versions[0]})" for k in KINDS.values() if k.group == native.GROUP)
+        raise FieldError("kind", f"there is no {name[:60]} in {api_version[:60]}; there are {known}")
+    if meant := next((k for k in alike if k.group == group), None):
+        raise FieldError("kind", f"unknown kind {name!r}; did you mean {meant.kind}?")
+    if alike:
+        known = " or ".join(f"{k.group}/{k.versions[0]}".lstrip("/") for k in alike)
+        warn(f"skipped a {name} of apiVersion {api_version[:60]}; berth reads those of {known}")
+    return None
+
+
+def manifest(
+    kind: Kind, version: str, raw: RawObject, origin: str = "", namespace: str = "default", name: str = ""
+) -> Manifest:
+    """`namespace` and `name` are for an object that has none."""
+    try:
+        meta = decode(raw, _Object).metadata
+        meta.name = meta.name or meta.generate_name.rstrip("-") or name
+        if not meta.name:
+            raise FieldError("metadata.name", "missing")
+        for field, text in (("name", meta.name), ("namespace", meta.namespace)):
+            if "/" in text or len(text) > 253:
+                raise FieldError(
+                    f"metadata.{field}", f"{text[:60]!r} must be at most 253 characters, with no /"
+                )
+    except FieldError as error:
+        raise InputError(f"{origin}: {kind.kind}: {error}".removeprefix(": ")) from None
+    meta.namespace = (meta.namespace or namespace) if kind.namespaced else ""
+    return Manifest(kind, version, meta, raw, origin)

@@ -1,0 +1,152 @@
+"""Files as a cluster, as records or as workloads."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from berth.core.model.base import Record, Value
+from berth.core.model.cluster import Cluster
+from berth.core.model.queues import Route
+from berth.core.model.workloads import Workload
+from berth.manifests import files, kinds, workloads
+from berth.manifests.catalog import Catalog, Facts, facts_of, state
+from berth.manifests.dialects import kueue
+from berth.manifests.errors import FieldError, InputError, noting
+from berth.manifests.files import Paths
+from berth.manifests.objects import Identity, Manifest
+
+MAX_WARNINGS = 20
+
+
+@dataclass(frozen=True)
+class Loaded:
+    cluster: Cluster
+    skipped: Counter[str]  # the objects that berth does not read, by kind
+    warnings: list[str]
+    objects: Mapping[Identity, Facts] = field(repr=False)
+
+    def with_files(self, paths: Paths) -> "Loaded":
+        """The state with further objects, each replacing any of the same kind, namespace and name."""
+        added = _Reading(paths)
+        objects, catalog = added.objects(_proposal), _catalog(self.objects)
+        catalog.changes()
+        for identity, facts in objects.items():
+            catalog.put(identity, facts)
+        cluster = self.cluster.updated(*catalog.changes())
+        return Loaded(cluster, added.skipped, added.warnings(), {**self.objects, **objects})
+
+
+def load_cluster(paths: Paths, name: str = "default") -> Loaded:
+    reading = _Reading(paths)
+    objects = reading.objects(state)
+    return Loaded(
+        Cluster(name).updated(*_catalog(objects).changes()), reading.skipped, reading.warnings(), objects
+    )
+
+
+def load_records(paths: Paths) -> list[Record]:
+    """What some files add to a state whose objects are not at hand."""
+    reading = _Reading(paths)
+    objects = reading.objects(_proposal)
+    for identity, facts in objects.items():
+        if any(isinstance(fact, kueue.Holder | kueue.Flavor) for fact in facts):
+            raise InputError(
+                f"{reading.places[identity]}: its effect depends on the other Kueue objects; "
+                "give those and the rest of the state with -f"
+            )
+    records, _ = _catalog(objects).changes()
+    return [record for record in records if not isinstance(record, Route) or record.queue]
+
+
+def load_workloads(
+    paths: Paths, namespace: str = "default", *, warnings: list[str] | None = None
+) -> list[Workload]:
+    """`namespace` is for the objects that name none. Warnings are appended to `warnings`."""
+    reading = _Reading(paths, namespace)
+    found = [w for facts in reading.objects(_workload).values() for w in facts if isinstance(w, Workload)]
+    if not found:
+        seen = ", ".join(sorted({*reading.skipped, *(identity[1] for identity in reading.places)}))
+        known = ", ".join(sorted({kind.kind for kind in kinds.KINDS.values() if kind.workload}))
+        raise InputError(
+            f"{reading.title}: no workload, only {seen or 'an empty folder'}; berth can size {known}"
+        )
+    if warnings is not None:
+        warnings += reading.warnings()
+        warnings += [f"skipped {n} {kind}: not a workload" for kind, n in sorted(reading.skipped.items())]
+    return found
+
+
+def _catalog(objects: Mapping[Identity, Facts]) -> Catalog:
+    catalog = Catalog()
+    for identity, facts in objects.items():
+        catalog.put(identity, facts)
+    return catalog
+
+
+def _proposal(manifest: Manifest) -> Iterable[Value]:
+    return *state(manifest), *workloads.proposed(manifest)
+
+
+def _workload(manifest: Manifest) -> Iterable[Value]:
+    return (manifest.kind.workload(manifest),) if manifest.kind.workload else ()
+
+
+class _Reading:
+    """One pass over some files."""
+
+    def __init__(self, paths: Paths, namespace: str = "default") -> None:
+        self._paths = list(paths)
+        self._namespace = namespace
+        self._warned: dict[str, list[str]] = {}
+        self.title = ", ".join("standard input" if p == files.STDIN else str(p) for p in self._paths)
+        self.skipped: Counter[str] = Counter()
+        self.places: dict[Identity, str] = {}
+
+    def objects(self, read: Callable[[Manifest], Iterable[Value]]) -> dict[Identity, Facts]:
+        found: dict[Identity, Facts] = {}
+        with noting() as notes:
+            for manifest in self._manifests(notes):
+                identity, facts = manifest.identity, facts_of(manifest, read)
+                if found.setdefault(identity, facts) != facts:
+                    raise InputError(f"{manifest.place}: also in {self.places[identity]}, with other content")
+                self.places[identity] = manifest.origin
+                self._keep(notes, manifest.place if notes else "")
+        if not found and not self.skipped:
+            if not any(Path(path).is_dir() for path in self._paths):  # a watched folder may fill later
+                raise InputError(f"{self.title}: no Kubernetes objects")
+            self._keep(["no Kubernetes objects in .yaml, .yml or .json files"], self.title)
+        return found
+
+    def warnings(self) -> list[str]:
+        """Each distinct warning once, with the first place that caused it."""
+        lines = [
+            f"{places[0]}: {note}" + (f" (and {len(places) - 1} more alike)" if places[1:] else "")
+            for note, places in self._warned.items()
+        ]
+        rest = len(lines) - MAX_WARNINGS
+        return lines[:MAX_WARNINGS] + [f"and {rest} more warnings"] * (rest > 0)
+
+    def _manifests(self, notes: list[str]) -> Iterator[Manifest]:
+        generated: Counter[Identity] = Counter()
+        for api_version, name, raw, origin, default_name in files.read(self._paths):
+            try:
+                kind = kinds.find(api_version, name)
+            except FieldError as error:
+                raise InputError(f"{origin}: {error}") from None
+            if kind is None:
+                self.skipped[name] += 1
+                self._keep(notes, origin)
+                continue
+            manifest = kinds.manifest(
+                kind, api_version.rpartition("/")[2], raw, origin, self._namespace, default_name
+            )
+            if manifest.meta.name == manifest.meta.generate_name.rstrip("-"):  # each one is a new object
+                generated[manifest.identity] += 1
+                manifest.meta.name += f"-{n}" if (n := generated[manifest.identity]) > 1 else ""
+            yield manifest
+
+    def _keep(self, notes: list[str], place: str) -> None:
+        for note in dict.fromkeys(notes):
+            self._warned.setdefault(note, []).append(place)
+        notes.clear()

@@ -3,7 +3,8 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from copy import copy
-from typing import Any, TypeVar, get_args
+from operator import is_
+from typing import Any, TypeVar, cast, get_args
 
 from berth.core.model.base import Record
 from berth.core.model.defaults import Defaults
@@ -35,6 +36,7 @@ Ref = tuple[str, str]
 """The name of a record's type, and its key."""
 
 R = TypeVar("R", bound=Record)
+T = TypeVar("T")
 _Edits = dict[str, Any]  # key -> the new record, or None once it is gone
 _DEFAULTING = ("PriorityClass", "RuntimeClass", "LimitRange", "Route")
 
@@ -62,10 +64,19 @@ class Cluster:
         self._residents: dict[str, Residents] = {}
         self._queue_numbers = {"": 0}
         self._occupancy: Occupancy | None = None
+        self._cache: dict[object, tuple[list[object], Any]] = {}
 
     def of(self, kind: type[R]) -> Mapping[str, R]:
         """The records of one type, by key, in no particular order."""
         return self._records[kind.__name__]
+
+    def cached(self, make: Callable[["Cluster"], T], *kinds: type[Record]) -> T:
+        """`make(self)`, reused by later snapshots for as long as no record of these types changes."""
+        sources: list[object] = [self.of(kind) for kind in kinds]
+        entry = self._cache.get(make)
+        if entry is None or not all(map(is_, entry[0], sources)):
+            entry = self._cache[make] = sources, make(self)
+        return cast(T, entry[1])
 
     def records(self) -> Iterator[AnyRecord]:
         for records in self._records.values():
@@ -91,6 +102,7 @@ class Cluster:
         if not edits:
             return self
         new = copy(self)
+        new._cache = self._cache.copy()
         new._records = self._records | {kind: _edited(self._records[kind], e) for kind, e in edits.items()}
         new._reindex(self, edits)
         return new

@@ -18,6 +18,7 @@ class Decision(Value, frozen=True, omit_defaults=False):
     reasons: tuple[Reason, ...]
     placement: dict[str, str] = {}  # namespace/pod -> node
     evict: tuple[str, ...] = ()  # namespace/pod
+    uids: dict[str, str] = {}  # of those pods, where known: a replacement may reuse a name
 
     @property
     def job_id(self) -> str:
@@ -70,10 +71,8 @@ class Accounts(Value, frozen=True, omit_defaults=False):
 
 class Victim(Value, frozen=True):
     pod: str
-    uid: str
     node: str
-    job: str  # job id
-    owner: str  # whose cool-down starts when it goes
+    owners: tuple[str, ...]  # whose cool-down starts when it goes
     grace: int
     gone: bool = False  # seen terminating, deleted or replaced
 
@@ -84,7 +83,6 @@ class Hold(Value, frozen=True):
     decision: Decision
     expires: float
     victims: tuple[Victim, ...] = ()
-    uids: dict[str, str] = {}  # of the placed pods, to notice replacements
 
     @property
     def acted(self) -> bool:
@@ -112,7 +110,7 @@ class Memory(Value, frozen=True):
     """The durable part of a cluster's state: all else can be read from the cluster again."""
 
     holds: tuple[Hold, ...] = ()
-    cool_downs: dict[str, CoolDown] = {}  # by top owner, else job id
+    cool_downs: dict[str, CoolDown] = {}  # by top owner, and by job id
     turns: dict[str, Turn] = {}  # by tree
     dead_ends: dict[str, str] = {}  # job id -> digest of the state in which its search ran out of work
 

@@ -28,6 +28,7 @@ class Job(Value, frozen=True):
     evicted_at: float | None = None
     admitted: bool = False
     group_missing: bool = False  # so its minimum is unknown
+    unmodelled: tuple[str, ...] = ()
 
     @property
     def kind(self) -> str:
@@ -36,6 +37,10 @@ class Job(Value, frozen=True):
     @property
     def name(self) -> str:
         return self.id.partition("/")[2]
+
+    def rests_on(self, pod: Pod) -> bool:
+        """Whether the pod is a driver or head: marked as one, or the pod that the job is named after."""
+        return pod.essential or not pod.job
 
     def pins(self, pod: Pod) -> bool:
         """Whether the pod is non-preemptible."""
@@ -65,7 +70,9 @@ def assemble(job_id: str, pods: Sequence[Pod], groups: Sequence[Group], defaults
     evictions = [group.evicted_at for group in groups] + [pod.evicted_at for pod in live]
     return Job(
         id=job_id,
-        queue=defaults.queue(named, first.namespace, {**group.labels, **first.labels}),
+        queue=""
+        if first.reserved
+        else defaults.queue(named, first.namespace, {**group.labels, **first.labels}),
         running=tuple(pod for pod in live if pod.node),
         pending=tuple(pod for pod in live if not pod.node),
         minimum=minimum,
@@ -78,6 +85,7 @@ def assemble(job_id: str, pods: Sequence[Pod], groups: Sequence[Group], defaults
         owner=next((pod.owner for pod in live if pod.owner), group.owner),
         evicted_at=max(filter(None, evictions), default=None),
         admitted=group.admitted,
+        unmodelled=group.unmodelled,
         group_missing=not groups and any(pod.minimum == "unknown" for pod in live),
     )
 

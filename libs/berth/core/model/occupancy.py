@@ -1,6 +1,7 @@
 """The pods on nodes as arrays. Each node's rows are built once and reused until one of its pods changes."""
 
 from collections.abc import Mapping, Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -22,7 +23,7 @@ class Residents(NamedTuple):
 
 
 def started(pod: Pod) -> int:
-    return int(next((t for t in (pod.started, pod.created) if t is not None), JUST_NOW))
+    return int(pod.started or pod.created or JUST_NOW)
 
 
 def residents(
@@ -49,7 +50,10 @@ class Occupancy:
         empty = np.empty((0, _REQUESTS + len(fleet.resources)), dtype=np.int64)
         table = np.ascontiguousarray(np.concatenate([empty, *blocks]).T)
         homes = np.array([fleet.index.get(name, len(fleet)) for name in by_node], dtype=np.int64)
-        self.node: Ints = np.repeat(homes, [len(block) for block in blocks])
+        counts = [len(block) for block in blocks]
+        self.first = dict(zip(by_node, accumulate(counts, initial=0), strict=False))
+        """The column of the first pod on each node. The node's other pods follow it, in name order."""
+        self.node: Ints = np.repeat(homes, counts)
         """One past the last node for a pod whose node is not in the state."""
         self.queues = queues
         """The number by which `queue` knows each queue name; the empty name is no queue."""

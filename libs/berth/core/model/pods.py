@@ -38,6 +38,7 @@ class Pod(Namespaced, frozen=True):
     minimum: int | Literal["all", "unknown"] = 1
     within: str = ""  # a node label of which the whole gang must share one value
     expected: bool = False  # made from a template: not created yet
+    reserved: bool = False  # stands for room that is set aside, and belongs to no queue
 
     @property
     def job_id(self) -> str:
@@ -67,7 +68,8 @@ class Group(Record, frozen=True):
     evicted_at: float | None = None
     owner: str = ""
     admitted: bool = False  # another system has already granted its quota
-    dormant: bool = False  # finished, suspended or being deleted: no further pods will come
+    dormant: bool = False  # no further pods are expected
+    unmodelled: tuple[str, ...] = ()  # constraints on the whole job
 
     @property
     def key(self) -> str:

@@ -1,0 +1,40 @@
+"""What is wrong with a cluster's queues."""
+
+from berth.core.model.cluster import Cluster
+from berth.core.model.jobs import Job
+from berth.core.model.policies import Problem
+from berth.core.model.queues import Route
+from berth.core.model.reasons import Reason
+from berth.core.queues.ledger import Ledger
+
+
+def problems(cluster: Cluster, ledger: Ledger) -> list[Reason]:
+    """Invalid trees and queues, each cause once, and objects that could not be read."""
+    faults = {account.fault.message: account.fault for account in ledger.accounts if account.fault}
+    unread = [
+        Reason("unreadable", p.message, {"object": name}) for name, p in sorted(cluster.of(Problem).items())
+    ]
+    return [*faults.values(), *unread]
+
+
+def check(cluster: Cluster) -> list[Reason]:
+    """Everything that `berth check` reports: those problems, and jobs and naming rules that lead nowhere."""
+    ledger = Ledger(cluster)
+    found = problems(cluster, ledger)
+    for name, route in sorted(cluster.of(Route).items()):
+        if route.queue and route.queue not in ledger.by_name:
+            message = f"Naming rule {name} sends jobs to queue {route.queue}, which does not exist."
+            found.append(Reason("missing-queue", message, {"rule": name, "queue": route.queue}))
+    for job in sorted(cluster.jobs.values(), key=lambda job: job.id):
+        account = ledger.by_name.get(job.queue)
+        if job.queue and not account:
+            found.append(missing_queue(job))
+        elif account and account.children:
+            message = f"Job {job.name} is in queue {job.queue}, which is a parent."
+            found.append(Reason("jobs-in-parent", message, {"job": job.name, "queue": job.queue}))
+    return found
+
+
+def missing_queue(job: Job) -> Reason:
+    message = f"Job {job.name} names queue {job.queue}, which does not exist."
+    return Reason("missing-queue", message, {"job": job.name, "queue": job.queue})

@@ -1,0 +1,120 @@
+"""Queue records joined into trees. An invalid queue stays in its tree, marked, with all below it."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from berth.core.model.cluster import Cluster
+from berth.core.model.quantities import PODS, Resources, approximate, is_extended, total
+from berth.core.model.queues import DEFAULT_TREE, Queue, Tree
+from berth.core.model.reasons import Reason
+
+MAX_DEPTH = 64
+
+
+@dataclass(eq=False, slots=True)
+class Branch:
+    """A queue in its place, with the defaults that come from its children filled in."""
+
+    queue: Queue
+    tree: str
+    children: list["Branch"] = field(default_factory=list)
+    guarantee: Resources = field(default_factory=dict)
+    deserved: Resources = field(default_factory=dict)
+    judged: frozenset[str] = frozenset()
+    fault: Reason | None = None  # its own; those above it apply too
+
+    def walk(self) -> Iterator["Branch"]:
+        """Itself and all below it, parents first."""
+        yield self
+        for child in self.children:
+            yield from child.walk()
+
+
+def trees(cluster: Cluster) -> list[Tree]:
+    """The trees by name, with a default tree for the remaining nodes unless there is one."""
+    found = dict(cluster.of(Tree))
+    if all(tree.selector is not None for tree in found.values()):
+        found.setdefault(DEFAULT_TREE, Tree(DEFAULT_TREE))
+    return [found[name] for name in sorted(found)]
+
+
+def with_fairness(cluster: Cluster, on: bool) -> Cluster:
+    return cluster.updated(replace(tree, fairness=on) for tree in trees(cluster))
+
+
+def roots(cluster: Cluster) -> dict[str, Branch]:
+    """The root of each tree, by the tree's name. A root has the empty name."""
+    return cluster.cached(_grow, Queue, Tree)
+
+
+def _grow(cluster: Cluster) -> dict[str, Branch]:
+    queues, known = cluster.of(Queue), trees(cluster)
+    default = next((tree.name for tree in known if tree.selector is None), DEFAULT_TREE)
+    result = {tree.name: Branch(Queue(""), tree.name) for tree in known}
+    below: dict[str, list[Queue]] = defaultdict(list)
+    detached = {name: fault for name in queues if (fault := _detached(queues, name))}
+    for name in sorted(queues):
+        below["" if name in detached else queues[name].parent].append(queues[name])
+    for queue in below[""]:
+        tree = queue.tree or default
+        branch = _branch(queue, tree, below)
+        branch.fault = detached.get(queue.name) or branch.fault
+        if tree not in result:
+            branch.fault = _fault("missing-tree", queue, f"names the tree {tree}, which does not exist")
+        result.get(tree, result[default]).children.append(branch)
+    for root in result.values():
+        branches = list(root.walk())
+        extended = {r for branch in branches for r in branch.queue.deserved if is_extended(r)}
+        for branch in branches:
+            branch.judged = frozenset({*branch.queue.deserved, *extended} - {PODS})
+    return result
+
+
+def _branch(queue: Queue, tree: str, below: Mapping[str, list[Queue]]) -> Branch:
+    children = [_branch(child, tree, below) for child in below.get(queue.name, ())]
+    guarantee = total(child.guarantee for child in children) | queue.guarantee
+    deserved = total(child.deserved for child in children) | queue.deserved
+    fault = _misordered(queue, deserved)
+    if fault:  # A mistyped guarantee must not book room that valid queues need.
+        guarantee = {r: min(n, deserved.get(r, 0), queue.max.get(r, n)) for r, n in guarantee.items()}
+    if queue.tree not in ("", tree):
+        fault = _fault("wrong-tree", queue, f"names the tree {queue.tree}, but its parent is in {tree}")
+    if queue.fault:
+        fault = _fault("invalid-queue", queue, f"is invalid: {queue.fault.rstrip('.')}")
+    return Branch(queue, tree, children, guarantee, deserved, fault=fault)
+
+
+def _detached(queues: Mapping[str, Queue], name: str) -> Reason | None:
+    """Why a queue cannot hang under its parent."""
+    queue, chain = queues[name], [name]
+    if queue.parent and queue.parent not in queues:
+        return _fault("missing-parent", queue, f"names the parent {queue.parent}, which does not exist")
+    while (parent := queues[chain[-1]].parent) in queues and parent not in chain:
+        if len(chain) == MAX_DEPTH:
+            return _fault("too-deep", queue, f"lies more than {MAX_DEPTH} levels deep")
+        chain.append(parent)
+    if parent == name:
+        return _fault("cycle", queue, f"is in a cycle of parents: {' -> '.join([*chain, name])}")
+    return None
+
+
+def _misordered(queue: Queue, deserved: Resources) -> Reason | None:
+    for low, high, amounts, limits in (
+        ("guarantee", "deserved", queue.guarantee, dict.fromkeys(queue.guarantee, 0) | deserved),
+        ("deserved", "max", queue.deserved, queue.max),
+        ("guarantee", "max", queue.guarantee, queue.max),
+    ):
+        for r, amount in sorted(amounts.items()):
+            if amount > limits.get(r, amount):
+                text = (
+                    f"has {low} {approximate(r, amount)} {r}, above its {high} of {approximate(r, limits[r])}"
+                )
+                return _fault(f"{low}-above-{high}", queue, text, resource=r, amount=amount, limit=limits[r])
+    return None
+
+
+def _fault(code: str, queue: Queue, text: str, **figures: int | str) -> Reason:
+    return Reason(code, f"Queue {queue.name} {text}.", {"queue": queue.name, **figures})

@@ -1,0 +1,149 @@
+"""Finds a job's claim. The head of the cost order is met by searching among ever more candidates."""
+
+from bisect import bisect_left
+from collections.abc import Hashable, Iterator
+from functools import cached_property
+from hashlib import blake2b
+
+import numpy as np
+
+from berth.core.model.fleet import Mask
+from berth.core.queues.admission import over_max
+from berth.core.reclaim.asks import Ask
+from berth.core.reclaim.placement import regions
+from berth.core.reclaim.rules import Reach
+from berth.core.reclaim.search import Search
+from berth.core.reclaim.sparing import spare
+from berth.core.reclaim.stock import Shelf, Stock
+from berth.core.reclaim.trial import Claim, Trial
+from berth.core.reclaim.work import Work
+
+FORGET = 600
+"""Seconds after which a search that ran out of work is tried again, even if nothing seems to have changed."""
+
+
+class Hunt:
+    """The search for one ask's victims."""
+
+    def __init__(self, trial: Trial, stock: Stock) -> None:
+        self._trial, self._stock, self._rules = trial, stock, trial.rules
+        self._ask: Ask = trial.ask
+        self._has_juniors = (
+            stock.lowest.get(trial.rules.account.index, trial.ask.job.priority) < trial.ask.job.priority
+        )
+        self._chosen: dict[Reach, Mask] = {}
+
+    def hopeless(self) -> bool:
+        """True if R1 leaves nobody to take, which is known without looking at any node."""
+        return not self._has_juniors and self._rules.overshoot(self._rules.account, owed=False) is not None
+
+    def run(self, work: Work) -> Claim | None:
+        search = Search(self._trial, self._stock, work.polish)
+        for tier, reaches in enumerate(self._tiers()):
+            ceilings = self._ceilings(tier, reaches[-1])
+            while ceilings and not search.best:
+                last = tier > 0 and len(ceilings) == 1
+                steps = (work.left - search.steps) // (1 if last else 3)
+                if self._attempt(search, (tier, ceilings[0]), reaches, steps):
+                    ceilings = ceilings[1:]
+                else:
+                    work.exhausted = True
+                    ceilings = ceilings[1:][-1:]
+            if search.best:
+                break
+        work.left -= search.steps
+        if search.best is None:
+            return None
+        with self._trial.trying(search.best):
+            spare(self._trial, self._trial.is_legal)
+            return self._trial.claim()
+
+    def digest(self) -> str:
+        """Changes when something does that the search depends on."""
+        session, reach = self._trial.session, self._widest
+        shelf = self._shelf((1, self._stock.priorities[-1]), reach)
+        room = session.free_later + shelf.room
+        nodes = np.any([shape.fits(room) for shape in self._ask.counts], axis=0)
+        queues = {*self._stock.homes(shelf.chosen), self._rules.account}
+        accounts = sorted({level for queue in queues for level in queue.path}, key=lambda level: level.index)
+        facts = [
+            [
+                sorted(item for item in amounts.items() if item[1])
+                for amounts in (a.holds, a.share, a.owed, a.max)
+            ]
+            for a in accounts
+        ]
+        asked = sorted(self._ask.request.items()), self._ask.job.priority, sorted(session.allowed.items())
+        digest = blake2b(repr((facts, asked, session.now // FORGET)).encode(), digest_size=12)
+        digest.update(session.free_later[:, nodes].tobytes() + shelf.room[:, nodes].tobytes())
+        return digest.hexdigest()
+
+    def _tiers(self) -> Iterator[list[Reach]]:
+        """First only victims from queues above their share, then all. In each, the narrower reach first."""
+        sure, account = self._reach(hopeful=False), self._rules.account
+        reaches = list(dict.fromkeys([sure, self._widest]))
+        own = self._has_juniors and bool(self._rules.above(account, self._ask.request, owed=False))
+        yield list(dict.fromkeys(Reach((False,) * len(reach.owed), own) for reach in reaches))
+        yield reaches
+
+    @cached_property
+    def _widest(self) -> Reach:
+        return self._reach(hopeful=True)
+
+    def _reach(self, *, hopeful: bool) -> Reach:
+        """How far R1 lets the claim reach; if `hopeful`, with the help of victims from its own side."""
+        rules, reach = self._rules, Reach((), self._has_juniors)
+        for level in rules.account.path:
+            relief = None
+            if hopeful and (reach.own or reach.owed) and rules.overshoot(level, owed=True):
+                relief = self._stock.total(self._choose(reach), level)
+            if rules.overshoot(level, owed=False, relief=relief):
+                break
+            reach = Reach((*reach.owed, not rules.overshoot(level, owed=True, relief=relief)), reach.own)
+        return reach
+
+    def _choose(self, reach: Reach) -> Mask:
+        if reach not in self._chosen:
+            self._chosen[reach] = self._stock.choose(self._rules, reach, self._ask.job.priority)
+        return self._chosen[reach]
+
+    def _shelf(self, name: tuple[int, int], reach: Reach) -> Shelf:
+        kept: Hashable = name, len(reach.owed) == len(self._rules.account.path)
+        return self._stock.shelf(kept, self._stock.up_to(self._choose(reach), name[1]))
+
+    def _ceilings(self, tier: int, reach: Reach) -> list[int]:
+        """The top priorities worth trying, from the lowest at which the candidates could be enough."""
+        ceilings = self._stock.priorities_in(self._choose(reach))
+
+        def enough(ceiling: int) -> bool:
+            return any(True for _ in self._regions(self._shelf((tier, ceiling), reach)))
+
+        if not ceilings or enough(ceilings[0]):
+            return ceilings
+        return ceilings[bisect_left(ceilings, True, 1, key=enough) :]
+
+    def _regions(self, shelf: Shelf) -> Iterator[Mask | None]:
+        session, account = self._trial.session, self._rules.account
+        if excess := over_max(account, self._ask.request):
+            level, resource, after, limit = excess
+            sheltered = any(resource in below.guarantee for below in account.path)  # It need only not grow.
+            if self._stock.total(shelf.chosen, level).get(resource, 0) < (1 if sheltered else after - limit):
+                return iter(())
+        return regions(session.fleet, self._ask, session.free_later + shelf.room)
+
+    def _attempt(self, search: Search, name: tuple[int, int], reaches: list[Reach], steps: int) -> bool:
+        """Searches one tier up to one priority, and says whether it got to the end."""
+        end, finished = search.steps + steps, True
+        for reach in reaches:
+            shelf = self._shelf(name, reach)
+            for region in self._emptiest_first(list(self._regions(shelf))):
+                finished &= search.run(reach, shelf, region, end - search.steps)
+                if search.best is None and search.spent():
+                    return False
+        return finished or search.best is not None
+
+    def _emptiest_first(self, found: list[Mask | None]) -> list[Mask | None]:
+        if len(found) < 2:
+            return found
+        slots = np.sum([shape.slots(self._trial.session.free_later) for shape in self._ask.counts], axis=0)
+        return sorted(found, key=lambda region: -int(slots[region].sum()))

@@ -1,0 +1,154 @@
+"""maxWait: the oldest gang that has waited too long keeps room as it comes free, and evicts nobody."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+
+import numpy as np
+
+from berth.core.model.decisions import Turn
+from berth.core.model.fleet import Ints, Mask
+from berth.core.model.jobs import Job
+from berth.core.model.quantities import PODS, describe
+from berth.core.model.reasons import Reason
+from berth.core.queues.admission import over_deserved
+from berth.core.queues.ledger import Account
+from berth.core.queues.order import age
+from berth.core.reclaim.asks import Ask
+from berth.core.reclaim.placement import hardest_first, regions
+from berth.core.reclaim.refusals import barred
+from berth.core.reclaim.rules import Rules
+from berth.core.reclaim.session import Session
+from berth.core.reclaim.shortage import some
+from berth.core.reclaim.verdicts import limitations
+
+_TRIES = 20
+
+
+def overdue_at(session: Session, job: Job) -> float:
+    """When the job will have waited too long. One that was evicted has waited only since then."""
+    since = session.now if job.created is None else job.created
+    return max(since, session.evicted_at(job)) + session.account(job).queue.max_wait
+
+
+class Gathering:
+    """The hold of one tree's overdue gang, if there is one."""
+
+    def __init__(self, session: Session, waiting: Sequence[Job], last: Turn | None) -> None:
+        self._session = session
+        self._ask: Ask | None = None
+        self._nodes: list[int] = []
+        self._kept: dict[int, Ints] = {}
+        self.turn: Turn | None = None
+        for job, since in self._line(waiting, last)[:_TRIES]:
+            if found := self._target(job):
+                (self._ask, self._nodes), self.turn = found, Turn(job.id, since)
+                self._keep()
+                break
+
+    @contextmanager
+    def yielding_to(self, ask: Ask) -> Iterator[bool]:
+        """Lifts the hold for the gang itself, and for a job whose queue stays within what it is owed."""
+        if not self._ask or not (ask.job is self._ask.job or self._outranks(ask, self._ask.job)):
+            yield False
+            return
+        self._release()
+        yield True
+        if self._ask.job.id in self._session.placed:
+            self._ask = self.turn = None
+        else:
+            self._keep()
+
+    def reason(self, job: Job) -> Reason | None:
+        if not self._ask or job is not self._ask.job:
+            return None
+        names = some([self._session.fleet.nodes[node].name for node in self._kept])
+        kept = {resource: amount for resource, amount in self._amounts().items() if amount}
+        message = f"It has waited past maxWait, so room on {names} is held for it as it comes free"
+        return Reason("gathering", f"{message}: {describe(kept)} so far.", {"nodes": names, **kept})
+
+    def _line(self, waiting: Sequence[Job], last: Turn | None) -> list[tuple[Job, float]]:
+        """The overdue gangs, each with the start of its turn: whose turn it is comes first."""
+        session, now = self._session, self._session.now
+        unstarted = (job for job in waiting if len(session.present(job)) < job.minimum)
+        jobs = sorted((job for job in unstarted if overdue_at(session, job) <= now), key=age)
+        at = next((i for i, job in enumerate(jobs) if last and job.id == last.job), None)
+        if last is None or at is None:
+            return [(job, now) for job in jobs]
+        others = [(job, now) for job in (*jobs[at + 1 :], *jobs[:at])]
+        if now < last.since + session.account(jobs[at]).queue.max_wait:
+            return [(jobs[at], last.since), *others]
+        return [*others, (jobs[at], now)]
+
+    def _target(self, job: Job) -> tuple[Ask, list[int]] | None:
+        """The nodes on which the gang is closest to fitting, of those that jobs in queues could vacate."""
+        session, occupancy = self._session, self._session.cluster.occupancy
+        ask = None if barred(session, job) else next(iter(session.choices(job)), None)
+        if not ask or over_deserved(session.account(job), ask.pinned) or limitations(session, job, ask.pods):
+            return None
+        queued = np.array([name in session.ledger.by_name for name in occupancy.queues])[occupancy.queue]
+        room = session.fleet.allocatable - occupancy.by_node(~queued & ~occupancy.leaving)
+        for pod in job.running:
+            if (node := session.fleet.index.get(pod.node)) is not None:
+                room[:, node] -= session.fleet.vector(pod.requests)
+        found = filter(
+            None, (self._closest(ask, room.copy(), region) for region in regions(session.fleet, ask, room))
+        )
+        best = min(found, default=None)
+        return (ask, best[1]) if best else None
+
+    def _closest(self, ask: Ask, room: Ints, region: Mask | None) -> tuple[float, list[int]] | None:
+        free, nodes, missing = self._session.free_later.copy(), dict[int, int](), 0.0
+        for i in hardest_first(ask, room):
+            shape = ask.shapes[i]
+            open_nodes = shape.fits(room) & (True if region is None else region)
+            open_nodes &= shape.apart_from([node for j, node in nodes.items() if ask.shapes[j] is shape])
+            if not open_nodes.any():
+                return None
+            gaps = np.sum(
+                [(amount - free[row]).clip(0, amount) / amount for row, amount in shape.needs], axis=0
+            )
+            nodes[i] = node = int(np.where(open_nodes, gaps, np.inf).argmin())
+            missing += float(gaps[node])
+            room[:, node] -= shape.vector
+            free[:, node] -= shape.vector
+        return missing, [nodes[i] for i in range(len(nodes))]
+
+    def _outranks(self, ask: Ask, gang: Job) -> bool:
+        """The job stays within what is owed below the fork; in the gang's queue, it has priority too."""
+        rules = Rules(self._session.account(ask.job), ask.request)
+        depth = rules.fork(self._session.account(gang))[0]
+        if not depth and ask.job.priority <= gang.priority:
+            return False
+        return not any(rules.overshoot(level, owed=True) for level in rules.account.path[: max(1, depth)])
+
+    def _keep(self) -> None:
+        assert self._ask
+        needed: dict[int, Ints] = {}
+        for shape, node in zip(self._ask.shapes, self._nodes, strict=True):
+            needed[node] = needed.get(node, 0) + shape.vector
+        self._kept = {
+            node: self._session.free_later[:, node].clip(0, vector) for node, vector in needed.items()
+        }
+        self._move(self._ask.job, 1)
+
+    def _release(self) -> None:
+        assert self._ask
+        self._move(self._ask.job, -1)
+
+    def _move(self, job: Job, sign: int) -> None:
+        session = self._session
+        for node, vector in self._kept.items():
+            session.free_later[:, node] -= sign * vector
+            session.held[:, node] += sign * vector
+            (session.holders[node].append if sign > 0 else session.holders[node].remove)(job)
+        _count(session.account(job), self._amounts(), sign)
+
+    def _amounts(self) -> dict[str, int]:
+        sums = np.sum(list(self._kept.values()), axis=0).tolist()
+        return {r: amount for r, amount in zip(self._session.fleet.resources, sums, strict=True) if r != PODS}
+
+
+def _count(account: Account, amounts: Mapping[str, int], sign: int) -> None:
+    for level in account.levels:
+        for resource, amount in amounts.items():
+            level.gathered[resource] += sign * amount

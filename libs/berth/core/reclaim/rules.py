@@ -1,0 +1,118 @@
+"""R1 to R3 and R6: what the queues ask of a claim. The ledger must already be without the victims."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from berth.core.model.quantities import Resources
+from berth.core.queues.admission import Excess, over_max
+from berth.core.queues.ledger import Account
+
+
+class Step(NamedTuple):
+    """What leaves at once: a surplus pod, or a gang's minimum."""
+
+    account: Account
+    request: Resources
+
+
+class Reach(NamedTuple):
+    """Where victims may come from. Their *depth* is how many of the claimant's queues are below the fork."""
+
+    owed: tuple[bool, ...]  # for each depth from 1 on that R1 allows: whether the line is what is owed
+    own: bool  # depth 0: lower priorities of the claimant's own queue
+
+
+def line(level: Account, owed: bool) -> Resources:
+    return level.owed if owed else level.share
+
+
+class Rules:
+    def __init__(self, account: Account, request: Resources) -> None:
+        self.account, self.request = account, request
+        self._forks: dict[Account, tuple[int, tuple[Account, ...]]] = {}
+
+    def fork(self, victim: Account) -> tuple[int, tuple[Account, ...]]:
+        """The depth of a queue of the same tree, and its levels below the fork."""
+        if victim not in self._forks:
+            depth, level = next(
+                (i, level) for i, level in enumerate(self.account.levels) if level.contains(victim)
+            )
+            self._forks[victim] = depth, victim.levels[: -len(level.levels)]
+        return self._forks[victim]
+
+    def overshoot(
+        self, level: Account, *, owed: bool, relief: Mapping[str, int] | None = None
+    ) -> Excess | None:
+        """R1 at one of the claimant's levels, supposing that `relief` more left it."""
+        for resource in level.judged(self.request):
+            after, limit = level.used[resource] + self.request[resource], line(level, owed).get(resource, 0)
+            if after - (relief.get(resource, 0) if relief else 0) > limit:
+                return Excess(level, resource, after, limit)
+        return None
+
+    def contested(self, level: Account, victim: Iterable[str]) -> list[str]:
+        """The resources in which a victim is judged at a level, and which the claimant requests."""
+        return [resource for resource in level.judged(victim) if resource in self.request]
+
+    def above(self, level: Account, victim: Iterable[str], *, owed: bool) -> list[str]:
+        """R2: those of them of which the level holds more than its line."""
+        limits = line(level, owed)
+        return [r for r in self.contested(level, victim) if level.holds[r] > limits.get(r, 0)]
+
+    def could_be_last(self, step: Step, owed: Sequence[bool]) -> bool:
+        return not self.stuck([step], owed)
+
+    def stuck(self, steps: Sequence[Step], owed: Sequence[bool]) -> list[Step]:
+        """R2 and R3: the steps that no order makes legal.
+
+        Whichever step could have come last is put back, until none is left. That only ever helps the others.
+        """
+        left = [(step, self._tests(step, owed)) for step in steps]
+        restored: list[Step] = []
+        while left:
+            before, rest = len(restored), []
+            for step, tests in left:
+                step.account.add(step.request)
+                if all(any(level.holds[r] > limit for r, limit in limits) for level, limits in tests):
+                    restored.append(step)
+                else:
+                    step.account.add(step.request, -1)
+                    rest.append((step, tests))
+            left = rest
+            if len(restored) == before:
+                break
+        for step in restored:
+            step.account.add(step.request, -1)
+        return [step for step, _ in left]
+
+    def _tests(self, step: Step, owed: Sequence[bool]) -> list[tuple[Account, list[tuple[str, int]]]]:
+        """For each of the victim's levels, the resources that pass R3, each with its line."""
+        depth, levels = self.fork(step.account)
+        return [
+            (
+                level,
+                [
+                    (resource, line(level, owed[depth - 1]).get(resource, 0))
+                    for resource in self.contested(level, step.request)
+                    if level.holds[resource] >= level.guarantee.get(resource, 0)
+                ],
+            )
+            for level in levels
+        ]
+
+    def lines(self) -> list[bool]:
+        """For each depth from 1 on, whether the line is what is owed."""
+        return [not self.overshoot(level, owed=True) for level in self.account.path]
+
+    def lacks(self, steps: Sequence[Step]) -> list[Excess] | None:
+        """None if A2 and R1 to R3 hold. Otherwise the excesses of which further victims must cure one."""
+        if excess := over_max(self.account, self.request):
+            return [excess]
+        path, depths = self.account.path, {self.fork(step.account)[0] for step in steps}
+        for level in path[: max(depths, default=0)]:
+            if excess := self.overshoot(level, owed=False):
+                return [excess]
+        if not self.stuck(steps, self.lines()):
+            return None
+        excesses = (self.overshoot(path[depth - 1], owed=True) for depth in sorted(depths) if depth)
+        return [excess for excess in excesses if excess]

@@ -1,0 +1,63 @@
+"""Can each waiting job ever fit, and does it fit now? The estimator's part of a session."""
+
+from collections.abc import Hashable
+
+from berth.core.model.cluster import Cluster
+from berth.core.model.decisions import Screening
+from berth.core.model.quantities import describe
+from berth.core.model.reasons import Reason
+from berth.core.packing.neighbours import Neighbours
+from berth.core.queues.gangs import Backlog
+from berth.core.queues.territory import Territory, territories
+from berth.core.queues.tree import roots
+from berth.core.reclaim.asks import Ask, Asks
+from berth.core.reclaim.placement import Placer, regions
+from berth.core.reclaim.shortage import shortage
+from berth.core.reclaim.work import Work
+
+
+def screen(cluster: Cluster) -> Screening:
+    """Nodes that are cordoned or not ready count as there: a reboot is no reason to reject a job."""
+    land = territories(cluster)
+    homes = {branch.queue.name: land[tree] for tree, root in roots(cluster).items() for branch in root.walk()}
+    sieve, rejected, crowded = _Sieve(cluster), {}, set()
+    for job in cluster.waiting.values():
+        if job.queue and job.queue in homes and not job.running and not job.group_missing:
+            asks = [sieve.asks.make(job, pods, homes[job.queue]) for pods in Backlog(job).choices(())]
+            findings = [sieve.judge(ask, homes[job.queue]) for ask in asks]
+            if findings and all(reason for _, reason in findings) and (reason := findings[0][1]):
+                rejected[job.id] = reason
+            elif not any(fits for fits, _ in findings):
+                crowded.add(job.id)
+    return Screening(rejected, frozenset(crowded))
+
+
+class _Sieve:
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster, self._placer = cluster, Placer(cluster.fleet, {})
+        self._empty = cluster.fleet.allocatable.copy()
+        self._free = cluster.occupancy.free + cluster.occupancy.freeing
+        self._known: dict[Hashable, tuple[bool, Reason | None]] = {}
+        self.asks = Asks(cluster, Neighbours(cluster, leaving=False), transient=False)
+
+    def judge(self, ask: Ask, territory: Territory) -> tuple[bool, Reason | None]:
+        """Whether the ask might fit with no eviction, and why it never could."""
+        if ask.key not in self._known:
+            fits = any(True for _ in regions(self._cluster.fleet, ask, self._free))
+            self._known[ask.key] = (
+                fits,
+                None if self._fits_empty_nodes(ask) else self._rejection(ask, territory),
+            )
+        return self._known[ask.key]
+
+    def _fits_empty_nodes(self, ask: Ask) -> bool:
+        """True also when the search cannot tell."""
+        if len(ask.counts) == 1:
+            return any(True for _ in regions(self._cluster.fleet, ask, self._empty))
+        work = Work(2_000 + len(ask.pods))
+        return self._placer.place(ask, self._empty, (), work) is not None or work.exhausted
+
+    def _rejection(self, ask: Ask, territory: Territory) -> Reason:
+        text, figures = shortage(self._cluster, ask, territory, self._empty)
+        message = f"Its minimum ({describe(ask.request)}) is too large even for empty nodes: {text}."
+        return Reason("larger-than-nodes", message, figures)

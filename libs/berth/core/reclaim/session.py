@@ -1,0 +1,155 @@
+"""The cluster as a plan changes it: room, accounts, budgets, and what each job has lost or gained."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from berth.core.model.cluster import Cluster
+from berth.core.model.decisions import Accounts, CoolDown
+from berth.core.model.jobs import Job
+from berth.core.model.pods import Pod
+from berth.core.model.policies import Budget
+from berth.core.packing.neighbours import Neighbours
+from berth.core.queues.gangs import Backlog, leaving_with
+from berth.core.queues.ledger import Account, Ledger
+from berth.core.reclaim.asks import Ask, Asks
+from berth.core.reclaim.cooldowns import cool_downs_of, owners
+from berth.core.reclaim.placement import Placer
+from berth.core.reclaim.protection import Candidate, Candidates
+
+
+class Session:
+    """*Later* is once terminating pods and victims have gone. A start needs its room both now and later."""
+
+    def __init__(
+        self, cluster: Cluster, now: float, accounts: Accounts, cool_downs: Mapping[str, CoolDown]
+    ) -> None:
+        self.cluster, self.fleet, self.now, self._cool_downs = cluster, cluster.fleet, now, cool_downs
+        self.ledger = Ledger(cluster)
+        for status in accounts.queues:
+            account = self.ledger.by_name[status.name]
+            account.demand, account.share, account.owed = status.demand, status.share, status.owed
+        self.free_now = cluster.occupancy.free.copy()
+        self.free_later = self.free_now + cluster.occupancy.freeing
+        self.near_now, self.near_later = Neighbours(cluster, leaving=True), Neighbours(cluster, leaving=False)
+        self.asks = Asks(cluster, self.near_now)
+        self.candidates = Candidates(cluster, self.ledger, now)
+        self.placers = {root: Placer(self.fleet, _scarcity(root)) for root in self.ledger.roots}
+        self.allowed = {key: budget.allowed for key, budget in cluster.of(Budget).items()}
+        self.taken: set[Candidate] = set()
+        self.placed: dict[str, list[tuple[Pod, int]]] = {}
+        self.held = np.zeros_like(self.free_now)
+        self.holders: dict[int, list[Job]] = defaultdict(list)
+        self._terminating = bool(cluster.occupancy.leaving.any())
+        self._evicted: set[str] = set()
+        self._running: dict[str, Sequence[Pod]] = {}
+        self._backlogs: dict[str, Backlog] = {}
+
+    def account(self, job: Job) -> Account:
+        return self.ledger.by_name[job.queue]
+
+    def running(self, job: Job) -> Sequence[Pod]:
+        return self._running.get(job.id, job.running)
+
+    def present(self, job: Job) -> Sequence[Pod]:
+        """The job's pods that run or have been placed."""
+        placed = self.placed.get(job.id)
+        return [*self.running(job), *(pod for pod, _ in placed)] if placed else self.running(job)
+
+    def backlog(self, job: Job) -> Backlog:
+        if job.id not in self._backlogs:
+            self._backlogs[job.id] = Backlog(job)
+        return self._backlogs[job.id]
+
+    def ask(self, job: Job, pods: Sequence[Pod]) -> Ask:
+        homes = []
+        if job.within:
+            homes = [pod.node for pod in self.running(job)]
+            homes += [self.fleet.nodes[node].name for _, node in self.placed.get(job.id, ())]
+        return self.asks.make(job, pods, self.account(job).territory, homes)
+
+    def choices(self, job: Job) -> list[Ask]:
+        return [self.ask(job, pods) for pods in self.backlog(job).choices(self.present(job))]
+
+    def cooling_until(self, job: Job) -> float:
+        return max((cool.until for cool in cool_downs_of(self.cluster, job, self._cool_downs)), default=0)
+
+    def evicted_at(self, job: Job) -> float:
+        return max((cool.since for cool in cool_downs_of(self.cluster, job, self._cool_downs)), default=0)
+
+    @property
+    def anyone_leaves(self) -> bool:
+        return self._terminating or bool(self.taken)
+
+    def is_victim(self, job: Job) -> bool:
+        """Whether this plan takes pods from the job or its owner."""
+        return not self._evicted.isdisjoint(owners(self.cluster, job))
+
+    def unit(self, candidate: Candidate) -> list[Candidate]:
+        """What must leave if this pod does."""
+        pods = leaving_with(candidate.job, self.running(candidate.job), candidate.pod)
+        return [other for pod in pods if (other := self.candidates.of(pod))]
+
+    def guard(self, unit: Sequence[Candidate]) -> tuple[str, Candidate] | None:
+        """The code of what forbids taking these pods of one job, and the pod that it protects."""
+        if unit[0].job.id in self.placed:
+            return "starting", unit[0]
+        spent: dict[str, int] = {}
+        for candidate in unit:
+            if candidate.protection:
+                return candidate.protection, candidate
+            for budget in candidate.budgets:
+                spent[budget] = spent.get(budget, 0) + 1
+                if spent[budget] > self.allowed[budget]:
+                    return "disruption-budget", candidate
+        return None
+
+    def take(self, unit: Sequence[Candidate], sign: int = 1) -> None:
+        """Removes pods of one job; a sign of -1 puts them back."""
+        job = unit[0].job
+        for candidate in unit:
+            candidate.account.add(candidate.pod.requests, -sign)
+            for budget in candidate.budgets:
+                self.allowed[budget] -= sign
+            if candidate.node is not None:
+                self.seat(candidate.pod, candidate.node, -sign)
+        if sign > 0:
+            self.taken.update(unit)
+        else:
+            self.taken.difference_update(unit)
+        self._running[job.id] = [pod for pod in job.running if self.candidates.of(pod) not in self.taken]
+
+    def seat(self, pod: Pod, node: int, sign: int = 1) -> None:
+        """Puts a pod on a node as it will be later; a sign of -1 takes it off."""
+        column, free = self.fleet.column, self.free_later
+        for resource, amount in pod.requests.items():
+            free[column[resource], node] -= sign * amount
+        (self.near_later.add if sign > 0 else self.near_later.remove)(pod, node)
+
+    def commit(
+        self, ask: Ask, nodes: Sequence[int], victims: Sequence[Sequence[Candidate]], *, now: bool
+    ) -> None:
+        """Makes a start (`now`) or a claim part of the plan."""
+        job = ask.job
+        for unit in victims:
+            self.take(unit)
+            self._evicted.update(owners(self.cluster, unit[0].job))
+        for pod, shape, node in zip(ask.pods, ask.shapes, nodes, strict=True):
+            self.seat(pod, node)
+            self.account(job).add(pod.requests, pinned=job.pins(pod))
+            self.placed.setdefault(job.id, []).append((pod, node))
+            self.held[:, node] += shape.vector
+            self.holders[node].append(job)
+            self.near_now.add(pod, node)
+            if now:
+                self.free_now[:, node] -= shape.vector
+        self.backlog(job).remove(ask.pods)
+
+
+def _scarcity(root: Account) -> dict[str, float]:
+    return {
+        r: sum(child.demand.get(r, 0) for child in root.children) / size
+        for r, size in root.max.items()
+        if size
+    }

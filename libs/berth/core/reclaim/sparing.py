@@ -1,0 +1,59 @@
+"""R7: gives back every victim that the claim can do without."""
+
+from collections.abc import Callable, Iterator
+
+from berth.core.queues.gangs import core_of
+from berth.core.reclaim.protection import Candidate
+from berth.core.reclaim.trial import Trial
+
+
+def spare(trial: Trial, holds: Callable[[], bool]) -> None:
+    """Restores victims, the dearest first, for as long as the claim still `holds`."""
+    spared = True
+    while spared:
+        spared = False
+        for job_id in sorted(trial.victims, key=lambda job_id: _dearness(trial.victims[job_id])):
+            for pods in _sparable(trial, job_id):
+                trial.restore(pods)
+                if trial.leaves_whole(job_id) and holds():
+                    spared = True
+                else:
+                    trial.take(pods)
+
+
+def _dearness(unit: list[Candidate]) -> tuple[int, int, float, str]:
+    return -unit[0].job.priority, -sum(victim.size for victim in unit), unit[0].started, unit[0].job.id
+
+
+def _sparable(trial: Trial, job_id: str) -> Iterator[list[Candidate]]:
+    """Of a job that leaves whole, a minimum that could stay; then, of one that runs on, single pods."""
+    victims = sorted(
+        trial.victims[job_id],
+        key=lambda victim: (not victim.job.rests_on(victim.pod), victim.size, victim.pod.name),
+    )
+    job, session = victims[0].job, trial.session
+    if not session.running(job):
+        core = set(map(id, core_of(job, [victim.pod for victim in _with_room(trial, victims)])))
+        if core:
+            yield [victim for victim in victims if id(victim.pod) in core]
+    for victim in reversed(victims):
+        if victim in session.taken and session.running(job):
+            yield [victim]
+
+
+def _with_room(trial: Trial, victims: list[Candidate]) -> list[Candidate]:
+    """As many of the victims as fit beside the claimant's pods."""
+    needed: dict[int | None, set[int]] = {}
+    for i, node in trial.seats.items():
+        needed.setdefault(node, set()).update(row for row, _ in trial.ask.shapes[i].needs)
+    fleet = trial.session.fleet
+    room = {node: trial.session.free_later[:, node].copy() for node in needed}
+    fitting = []
+    for victim in victims:
+        if victim.node in room:
+            left = room[victim.node] - fleet.vector(victim.pod.requests)
+            if any(left[row] < 0 for row in needed[victim.node]):
+                continue
+            room[victim.node] = left
+        fitting.append(victim)
+    return fitting

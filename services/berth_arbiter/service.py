@@ -3,6 +3,8 @@
 import secrets
 import time
 
+from berth.core.reclaim.difference import difference
+from berth.core.reclaim.explain import explain
 from msgspec.structs import replace
 
 from berth import telemetry
@@ -18,8 +20,6 @@ from berth.bus.settings import ServiceSettings
 from berth.bus.tasks import persist
 from berth.core.model.estimates import Reservation
 from berth.core.model.explanations import Explanation
-from berth.core.reclaim.difference import difference
-from berth.core.reclaim.explain import explain
 from berth_arbiter.books import Books
 from berth_arbiter.sessions import Sessions, deliberate
 

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable
+from functools import partial
 
 from berth.bus.connection import Bus
 from berth.bus.errors import NoRoomError
@@ -46,12 +47,9 @@ class Estimator:
         stop = _deadline(question)
         promises = await self._promises.read()
         cluster, basis = await (self._replica.fresh() if question.fresh else self._replica.current())
-        now = time.time()
-
-        def work() -> list[list[Estimate]]:
-            reserved = reservations.with_reservations(cluster, promises.reservations, now)
-            return estimates(reserved, question, now, promises.memory, stop)
-
+        work = partial(
+            estimates, cluster, question, time.time(), promises.memory, promises.reservations, stop
+        )
         return answer(basis, await compute(work))
 
     async def _screen(self, question: ScreenQuestion) -> Answer[Screening]:
@@ -63,8 +61,9 @@ class Estimator:
         cluster, basis = await self._replica.at(scene.revision)
 
         def work() -> Reservation:
+            held = with_holds(cluster, scene.memory)
             return reservations.reserve(
-                with_holds(scene.staged(cluster), scene.memory),
+                reservations.with_reservations(held, scene.reservations, scene.now, until_bound=True),
                 wanted.workload,
                 wanted.sets,
                 id=wanted.id,

@@ -1,0 +1,104 @@
+"""The permissions that docs/bus.md lists, over mutual TLS."""
+
+import asyncio
+import json
+import subprocess
+
+import pytest
+from msgspec.structs import replace
+
+from berth.bus import subjects
+from berth.bus.connection import open_bus
+from berth.client import BadRequestError, BusSettings, UnavailableError, connect
+from tests.support.servers import HOST, Nats, program
+from tests.support.stack import SERVICES, Local, borrowed, take, until, workload
+
+
+def topics(names):
+    return [f"berth.v1.{name}.default" for name in names.split()]
+
+
+def api(verbs, stream):
+    return [f"$JS.API.STREAM.{verb}.{stream}" for verb in verbs.split()]
+
+
+KEY, BUCKET, JOURNAL = "$KV.berth_v1_default", "KV_berth_v1_default", "berth_v1_decisions_default"
+DECISIONS, CURSORS = "berth.v1.decisions.default.*", f"{KEY}.cursor.*"
+REPLICA = topics("head snapshot") + api("MSG.GET", BUCKET)
+ROLES = {
+    "sync": ([*topics("state"), f"{KEY}.sync", *api("CREATE INFO MSG.GET", BUCKET)], topics("head snapshot")),
+    "estimator": (REPLICA, topics("state estimate screen place")),
+    "queues": (REPLICA, topics("state queues check account")),
+    "arbiter": (
+        REPLICA + topics("screen account place") + api("PURGE", BUCKET) + api("CREATE INFO", JOURNAL)
+        + [DECISIONS, "berth.v1.evictions.default.*", f"{KEY}.arbiter", f"{KEY}.ledger.>"],
+        topics("state plan explain reserve release reservations ready"),
+    ),
+    "subscriber": (
+        [*topics("ready estimate"), *api("INFO MSG.GET", JOURNAL), *api("MSG.GET", BUCKET), CURSORS],
+        [DECISIONS],
+    ),
+}  # fmt: skip
+
+
+@pytest.fixture
+def guarded(tmp_path):
+    request = f"req -x509 -newkey rsa:2048 -nodes -subj /CN=local -addext subjectAltName=IP:{HOST}"
+    cert, key = str(tmp_path / "tls.crt"), str(tmp_path / "tls.key")
+    subprocess.run(
+        [program("openssl"), *request.split(), "-keyout", key, "-out", cert], check=True, capture_output=True
+    )
+    users = [
+        {
+            "user": role,
+            "password": "secret",
+            "permissions": {
+                "publish": publishes,
+                "subscribe": [*subscribes, f"_{role}.>"],
+                "allow_responses": {"max": 256, "expires": "5m"},
+            },
+        }
+        for role, (publishes, subscribes) in ROLES.items()
+    ]
+    tls = {"cert_file": cert, "key_file": key, "ca_file": cert, "verify": True}
+    config = tmp_path / "nats.conf"
+    config.write_text(f"tls: {json.dumps(tls)}\nauthorization: {json.dumps({'users': users})}\n")
+    with Nats(tmp_path, "-c", config) as server:
+        server.role = lambda role: BusSettings(
+            server.url.replace("//", f"//{role}:secret@"), ca=cert, cert=cert, key=key, inbox=f"_{role}"
+        )
+        yield server
+
+
+async def test_each_role_works_with_only_its_own_permissions(guarded, tmp_path):
+    async with Local(guarded.role("subscriber"), tmp_path) as local:
+        local.write(**borrowed())
+        for service in SERVICES:
+            await local.start(service, settings=guarded.role(service))
+        await local.client.wait_ready(cluster="default")
+        async with local.client.subscribe(durable="d", cluster="default") as events:
+            assert (await take(events, 1))[0].verdict == "claim"
+        assert (await local.client.estimate([workload(9)], clusters=["default"])).estimates[0].sets == 0
+        assert "Violation" not in guarded.output()
+
+
+async def test_a_subscriber_can_neither_publish_nor_read_another_cluster(guarded):
+    refused = [subjects.subject("state", "default"), subjects.decisions("default", "q")]
+    refused += [f"{KEY}.arbiter", *api("MSG.GET", subjects.decision_stream("other"))]
+    async with open_bus(guarded.role("subscriber"), "test", patient=False) as bus:
+        for subject in refused:
+            await bus.publish(subject, b"{}")
+        await until(lambda: asyncio.sleep(0, guarded.output().count("Publish Violation") == len(refused)))
+
+
+async def test_wrong_credentials_are_reported_without_the_password(guarded):
+    with pytest.raises(UnavailableError, match="Authorization Violation") as caught:
+        async with connect(guarded.role("stranger")):
+            pass
+    assert "secret" not in str(caught.value)
+
+
+async def test_a_missing_certificate_file_is_named(guarded):
+    with pytest.raises(BadRequestError, match=r"BERTH_NATS_CA: absent\.crt"):
+        async with connect(replace(guarded.role("subscriber"), ca="absent.crt")):
+            pass

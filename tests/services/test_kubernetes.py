@@ -1,0 +1,127 @@
+import asyncio
+import signal
+
+import pytest
+
+from berth.bus.errors import BadRequestError
+from berth.core.model.cluster import Cluster
+from berth.core.model.nodes import Node
+from berth.core.model.policies import Problem
+from berth.core.model.queues import Queue
+from berth_sync import api, kubernetes
+from berth_sync.kubernetes import Kubernetes
+from tests.support.kubernetes import manifest
+from tests.support.stack import queue, running, until
+
+RBAC = "rbac.authorization.k8s.io/v1"
+
+
+class Seen:
+    """The cluster as a source has passed it on."""
+
+    def __init__(self, kubeconfig):
+        self.source, self.cluster = Kubernetes(str(kubeconfig), ""), Cluster()
+
+    async def until(self, test):
+        async def probe():
+            if not self.source.fault:
+                self.cluster = self.cluster.updated(*self.source.changes())
+                return test(self.cluster)
+            return None
+
+        await until(probe)
+
+    async def until_fault(self, words):
+        await until(lambda: asyncio.sleep(0, words in self.source.fault))
+
+
+@pytest.fixture(autouse=True)
+def eager(monkeypatch):
+    monkeypatch.setattr(kubernetes, "_PROBE", 0.3)
+    monkeypatch.setattr(kubernetes, "_RETRY", 0.3)
+
+
+@pytest.fixture
+async def seen(control_plane, monkeypatch):
+    monkeypatch.setattr(api, "PAGE", 2)
+    control_plane.delete_all("v1", "Node")
+    for index in range(5):
+        control_plane.add_node(f"n{index}", {"cpu": 8})
+    watcher = Seen(control_plane.kubeconfig)
+    async with running(watcher.source.run()):
+        await watcher.until(lambda cluster: len(cluster.of(Node)) == 5)
+        yield watcher
+
+
+async def test_it_lists_in_pages_and_then_watches(control_plane, seen):
+    control_plane.patch(manifest("v1", "Node", "n1"), {"spec": {"unschedulable": True}})
+    control_plane.delete(manifest("v1", "Node", "n0"))
+    await seen.until(lambda cluster: "n0" not in cluster.of(Node))
+    assert [node.name for node in seen.cluster.of(Node).values() if node.cordoned] == ["n1"]
+    assert not seen.cluster.of(Problem)
+
+
+async def test_a_definition_may_come_and_go(control_plane, seen):
+    control_plane.install_crd("berth.dev/v1alpha1", "Queue", "queues", "Cluster")
+    control_plane.create(queue("one", 3))
+    await seen.until(lambda cluster: "one" in cluster.of(Queue))
+    control_plane.delete(manifest("apiextensions.k8s.io/v1", "CustomResourceDefinition", "queues.berth.dev"))
+    await seen.until(
+        lambda cluster: not cluster.of(Queue) and "queues.berth.dev" not in seen.source._positions
+    )
+    assert not seen.cluster.of(Problem)
+
+
+async def test_the_state_is_stale_while_the_server_is_away(control_plane, seen):
+    control_plane.apiserver.stop(signal.SIGKILL)
+    await seen.until_fault("cannot reach the API server")
+    await asyncio.to_thread(control_plane.apiserver.start)
+    control_plane.add_node("later", {"cpu": 8})
+    await seen.until(lambda cluster: len(cluster.of(Node)) == 6)
+
+
+async def test_it_lists_again_when_its_version_is_too_old(control_plane, caplog):
+    caplog.set_level("INFO")
+    doomed, watcher = control_plane.add_node("doomed", {"cpu": 8}), Seen(control_plane.kubeconfig)
+    async with running(watcher.source.run()):
+        await watcher.until(lambda cluster: "doomed" in cluster.of(Node))
+    control_plane.delete(doomed)
+    control_plane.add_node("new", {"cpu": 8})
+    control_plane.restart_apiserver()  # which forgets the history of its watches
+    async with running(watcher.source.run()):
+        await watcher.until(lambda cluster: "new" in cluster.of(Node))
+    assert "doomed" not in watcher.cluster.of(Node)
+    assert "listing nodes again: 410" in caplog.text
+
+
+async def test_a_forbidden_kind_is_a_problem_and_a_rotated_token_is_picked_up(control_plane):
+    account = manifest("v1", "ServiceAccount", "reader", "default")
+
+    def new_token():
+        control_plane.create(account)
+        reply = control_plane.request("POST", f"{control_plane.path(account)}/token", {"spec": {}})
+        return control_plane.kubeconfig_for("reader", reply["status"]["token"])
+
+    watcher = Seen(control_plane.kubeconfig_for("reader", "expired"))
+    async with running(watcher.source.run()):
+        await watcher.until_fault("does not accept the credentials")
+        new_token()
+        await watcher.until(
+            lambda cluster: any("pods is forbidden" in p.message for p in cluster.of(Problem).values())
+        )
+        role = {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "cluster-admin"}
+        who = [{"kind": "ServiceAccount", "name": "reader", "namespace": "default"}]
+        control_plane.create(manifest(RBAC, "ClusterRoleBinding", "reader", roleRef=role, subjects=who))
+        await watcher.until(lambda cluster: not cluster.of(Problem))
+
+
+@pytest.mark.parametrize("content", ["", "{", "clusters: 3"])
+async def test_an_unusable_kubeconfig_is_named(tmp_path, content):
+    (path := tmp_path / "config").write_text(content)
+    with pytest.raises(BadRequestError, match=str(path)):
+        await api.load_configuration(str(path))
+
+
+async def test_an_unknown_context_is_refused(control_plane):
+    with pytest.raises(BadRequestError, match="elsewhere"):
+        await api.load_configuration(str(control_plane.kubeconfig), "elsewhere")

@@ -96,8 +96,12 @@ class Granter:
 
     def _renew(self, ask: Ask, _lifted: bool) -> Claim | None:
         """Advice that nobody took is given again, unchanged, if it is still right in its turn."""
-        lapsed = self._lapsed.get(ask.job.id)
-        return self._repeat(lapsed.pop(0)) if lapsed else None
+        lapsed = self._lapsed.get(ask.job.id, [])
+        for hold in lapsed[:3]:
+            if claim := self._repeat(hold):
+                lapsed.remove(hold)
+                return claim
+        return None
 
     def _start(self, ask: Ask, lifted: bool) -> Claim | None:
         session = self._session

@@ -1,6 +1,8 @@
 """The plan of a scheduling session: admission, placement and eviction decided as one step."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
+
+from msgspec.structs import replace
 
 from berth.core.model.cluster import Cluster
 from berth.core.model.decisions import NO_MEMORY, Accounts, Decision, Memory, Plan, Screening, Verdict
@@ -30,6 +32,14 @@ def decide(cluster: Cluster, now: float, memory: Memory = NO_MEMORY) -> Plan:
 
 def plan(cluster: Cluster, now: float, memory: Memory, screening: Screening, accounts: Accounts) -> Plan:
     return Planner(cluster, now, memory, screening, accounts).plan
+
+
+def plan_for(cluster: Cluster, now: float, memory: Memory, job_ids: Container[str]) -> Plan:
+    """A plan that offers room to these jobs alone. The others keep their holds, and count in the shares."""
+    screening = screen(cluster)
+    accounts = account(cluster, screening, memory)
+    queues = (replace(q, waiting=tuple(i for i in q.waiting if i in job_ids)) for q in accounts.queues)
+    return plan(cluster, now, memory, screening, replace(accounts, queues=tuple(queues)))
 
 
 class Planner:

@@ -49,6 +49,8 @@ def barred(session: Session, job: Job) -> Reason | None:
 
 
 def incomplete(session: Session, job: Job) -> Reason:
+    if job.running and not session.running(job):
+        return Reason("evicted", "It is evicted whole in this plan, and waits for its pods to be made again.")
     pods = len(session.present(job)) + len(session.backlog(job))
     roles = ", ".join(f"{count} {role}" for role, count in sorted(job.role_minimums.items()))
     needed = f"{job.minimum}, with {roles}" if roles else str(job.minimum)

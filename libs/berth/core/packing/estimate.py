@@ -16,7 +16,7 @@ from berth.core.packing.admission import refusals
 from berth.core.packing.filters import unmodelled
 from berth.core.packing.members import MOST_NODES, on_grades, summary_allowances, unjudged
 from berth.core.packing.packer import pack
-from berth.core.packing.puzzle import UNLIMITED
+from berth.core.packing.puzzle import UNLIMITED, distinct
 from berth.core.packing.question import Question, components_of, on_nodes
 from berth.core.packing.quotas import Allowance, allowances
 from berth.core.packing.shortfall import shortfall
@@ -55,16 +55,9 @@ def estimate(
     ]
     gaps += [(workload.name, limit.guessed) for limit in limits if limit.guessed]
     answer, placed = _answer(workload, cluster.name, question, [*limits, *_capped(cap)], gaps, stop)
-    if not placement or placed is None:
+    if not placement or placed is None or not answer.sets:
         return answer
-    used = np.flatnonzero(placed.any(axis=0))
-    entries = (
-        NodePlacement(
-            cluster.fleet.nodes[node].name, {c.name: n for c, n in zip(components, counts, strict=True) if n}
-        )
-        for node, counts in zip(used.tolist(), placed[:, used].T.tolist(), strict=True)
-    )
-    return replace(answer, placement=tuple(entries))
+    return replace(answer, placement=_placement(cluster, components, placed))
 
 
 def estimate_member(
@@ -143,6 +136,17 @@ def _answer(
     return Estimate(workload.key, cluster, sets, bound, sets == bound and not gaps, tuple(reasons)), placed
 
 
+def _placement(cluster: Cluster, components: Sequence[Component], placed: Ints) -> tuple[NodePlacement, ...]:
+    nodes, used = cluster.fleet.nodes, np.flatnonzero(placed.any(axis=0))
+    first, kinds = distinct(placed[:, used])
+    fillings = [
+        {component.name: n for component, n in zip(components, counts, strict=True) if n}
+        for counts in placed[:, used[first]].T.tolist()
+    ]
+    seats = zip(used.tolist(), kinds.tolist(), strict=True)
+    return tuple([NodePlacement(nodes[node].name, fillings[kind]) for node, kind in seats])
+
+
 def _capped(cap: int | None) -> Iterator[Allowance]:
     if cap is not None:
         yield Allowance(max(0, cap), Reason("cap", f"no more than {cap} sets were asked for", {"sets": cap}))
@@ -151,6 +155,9 @@ def _capped(cap: int | None) -> Iterator[Allowance]:
 def _unseen(cluster: Cluster, component: Component) -> Iterator[str]:
     if component.priority_class and not cluster.defaults.has_priority_class(component.priority_class):
         yield f"priority class {component.priority_class}, which is not in the state"
+    for claim in component.storage:
+        if f"ephemeral volume {claim.name}" not in component.constraints.unmodelled:
+            yield f"unbound volume claim {claim.name}"
 
 
 def _check(cluster: Cluster, namespace: str) -> None:

@@ -64,7 +64,7 @@ def _fold(puzzle: Puzzle, tie: Tie) -> bool:
         return True
     if isinstance(tie, Balance):
         settled = not tie.others.any()
-        caps *= tie.skew.open if settled else tie.skew.domains >= 0
+        caps *= tie.skew.open if settled else tie.domains >= 0
         return settled
     settled = not tie.leaders.any() and not (tie.others.any() and tie.affinity.unfounded)
     caps *= tie.affinity.open if settled else (tie.affinity.domains >= 0).all(axis=0)
@@ -82,7 +82,7 @@ def _limits(puzzle: Puzzle, ties: Sequence[Tie]) -> Iterator[tuple[Mask, Ints, I
                 least = tie.skew.after(_together(puzzle, tie.others)).least
                 yield (
                     members,
-                    tie.skew.domains,
+                    tie.domains,
                     np.maximum(least + tie.skew.allowance + 1 - tie.skew.counts, 0),
                 )
 

@@ -7,6 +7,7 @@ import numpy as np
 from berth.core.model.fleet import Ints
 from berth.core.packing.folding import branches, folded, relaxed
 from berth.core.packing.nodewise import solve_nodewise
+from berth.core.packing.orders import searched
 from berth.core.packing.priced import pack_by_price
 from berth.core.packing.puzzle import Packing, Puzzle
 from berth.core.packing.sequence import Sequencer
@@ -42,12 +43,15 @@ def _pack(puzzle: Puzzle, ties: Sequence[Tie], most: int, work: Work) -> Packing
     best = guide._replace(sets=0, placed=np.zeros_like(guide.placed)) if ties else guide
     best = _raised(best, sequencer, guide.placed, best.bound)
     best = _raised(best, sequencer, None, best.bound)
-    if best.sets < best.bound:
-        bound, solution = solve_nodewise(loose, ties, best.sets + 1, best.bound, work)
-        best = best._replace(bound=bound)
-        if solution is not None:
-            best = _raised(best, sequencer, solution, int(solution[0].sum() // puzzle.replicas[0]))
-    return best
+    if best.sets == best.bound:
+        return best
+    bound, solution = solve_nodewise(loose, ties, best.sets + 1, best.bound, work)
+    best = best._replace(bound=bound)
+    if solution is not None:
+        best = _raised(best, sequencer, solution, int(solution[0].sum() // puzzle.replicas[0]))
+        best, _ = searched(puzzle, ties, solution, best, work)
+    best, complete = searched(puzzle, ties, puzzle.within(bound).caps, best, work)
+    return best._replace(bound=best.sets) if complete else best
 
 
 def _raised(best: Packing, sequencer: Sequencer, guide: Ints | None, most: int) -> Packing:

@@ -7,7 +7,8 @@ import numpy as np
 
 from berth.core.model.fleet import Ints
 from berth.core.packing.neighbours import Skew, by_domain, sharing
-from berth.core.packing.puzzle import Puzzle, first_of
+from berth.core.packing.programme import Floats
+from berth.core.packing.puzzle import Puzzle, first_of, ranges
 from berth.core.packing.ties import Apart, Balance, Beside, Tie
 from berth.core.packing.work import Work
 
@@ -57,22 +58,35 @@ class Sequencer:
         spreads = [tie for tie in mine if isinstance(tie, Balance) and tie.others[c]]
         widest = min(spreads, key=lambda tie: len(tie.skew.counts), default=None)
         for tie in mine:
-            free *= tie.skew.domains >= 0 if tie is widest else tie.open(placed)
+            free *= tie.domains >= 0 if tie is widest else tie.open(placed)
             if isinstance(tie, Beside) and tie.now(placed).unfounded:
                 wanted = 1
-        free, order = self._pioneers(c, placed, free)
+        order = self._order(c, placed, mine)
+        free, order = self._pioneers(c, placed, free, order)
         skew = widest.now(placed) if widest else None
         if skew is not None:
-            order = order[np.argsort(np.append(skew.counts, 0)[skew.domains[order]], kind="stable")]
+            order = _in_turn(skew, free, order)
         for tie in mine:
-            if tie is not widest and tie.others[c]:
-                free = _rationed(free, order, tie, placed)
+            if tie is not widest and tie.others[c] and not isinstance(tie, Beside):
+                free = _each_domain(free, order, tie.domains, 1)
         if skew is not None:
             return _each_domain(free, order, skew.domains, _levelled(skew, free, wanted))
         free[order] = first_of(free[order], wanted)
         return free
 
-    def _pioneers(self, c: int, placed: Ints, free: Ints) -> tuple[Ints, Ints]:
+    def _order(self, c: int, placed: Ints, mine: Sequence[Tie]) -> Ints:
+        """A spread favours its emptiest domains; anti-affinity, whole domains of little use to the others."""
+        order, caps = self._tightest_first, self._puzzle.caps
+        for tie in mine:
+            if isinstance(tie, Balance):
+                order = _by(np.append(tie.now(placed).counts, 0)[tie.domains], order)
+            elif isinstance(tie, Apart) and not tie.others[c]:
+                theirs, ours = (by_domain(tie.domains, n) for n in (caps[tie.others].sum(axis=0), caps[c]))
+                harm = theirs / (ours + 1) * (by_domain(tie.domains, placed[c]) == 0)
+                order = _by(np.append(harm, 0)[tie.domains], _by(tie.domains, order))
+        return order
+
+    def _pioneers(self, c: int, placed: Ints, free: Ints, order: Ints) -> tuple[Ints, Ints]:
         """A component that others must be beside first opens the domains with the most room for them."""
         for tie in self._ties:
             if isinstance(tie, Beside) and tie.leaders[c]:
@@ -80,19 +94,20 @@ class Sequencer:
                 room = np.append(by_domain(domains, self._puzzle.spare(tie.component, placed)), 0)[domains]
                 closed = free * (room > 0) * ~sharing(domains, tie.now(placed).companions)
                 if closed.any():
-                    order = self._tightest_first[np.argsort(-room[self._tightest_first], kind="stable")]
-                    return _each_domain(closed, order, domains, 1), order
-        return free, self._tightest_first
+                    return _each_domain(closed, order, domains, 1), _by(-room, order)
+        return free, order
 
 
-def _rationed(free: Ints, order: Ints, tie: Tie, placed: Ints) -> Ints:
-    """What is left of a batch if the tie is to hold for its last replica too."""
-    if isinstance(tie, Apart):
-        return _each_domain(free, order, tie.domains, 1)
-    if isinstance(tie, Balance):
-        skew = tie.now(placed)
-        return _each_domain(free, order, skew.domains, skew.least + skew.allowance + 1 - skew.counts)
-    return free
+def _by(keys: Ints | Floats, order: Ints) -> Ints:
+    """Sorts the nodes again, keeping their order where the keys are equal."""
+    return order[np.argsort(keys[order], kind="stable")]
+
+
+def _in_turn(skew: Skew, free: Ints, order: Ints) -> Ints:
+    """The domains take turns to name a node, starting with the one that has the fewest pods."""
+    turns, grouped = np.zeros_like(free), _by(skew.domains, order[free[order] > 0])
+    turns[grouped] = skew.counts[skew.domains[grouped]] + ranges(by_domain(skew.domains, np.sign(free)))[1]
+    return _by(turns, order)
 
 
 def _levelled(skew: Skew, free: Ints, wanted: int) -> Ints:
@@ -110,8 +125,7 @@ def _levelled(skew: Skew, free: Ints, wanted: int) -> Ints:
 
 def _each_domain(free: Ints, order: Ints, domains: Ints, quotas: Ints | int) -> Ints:
     """Cuts each domain's counts off at its quota, favouring the nodes early in `order`."""
-    order = order[domains[order] >= 0]
-    order = order[np.argsort(domains[order], kind="stable")]
+    order = _by(domains, order[(domains[order] >= 0) & (free[order] > 0)])
     totals, kept = by_domain(domains, free), free.copy()
     kept[order] = first_of(free[order], (np.cumsum(totals) - totals + quotas)[domains[order]])
     return kept

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from berth.core.model.fleet import Ints, Mask
-from berth.core.model.quantities import approximate, describe
+from berth.core.model.quantities import LARGEST, PODS, approximate, describe
 from berth.core.model.reasons import Reason
 from berth.core.packing.puzzle import Packing, exact_sum
 from berth.core.packing.question import Question
@@ -62,12 +62,12 @@ def _scarcity(question: Question, left: Ints, need: Ints) -> _Cause:
     while short.shape[1]:
         culprits.append(int(np.lexsort([plenty, -short.sum(axis=1)])[0]))
         short = short[:, ~short[culprits[-1]]]
-    wanted = {question.resources[r]: int(need[r]) for r in culprits}
+    wanted = {question.resources[r]: int(need[r]) for r in sorted(culprits)}
     if len(wanted) > 1:
-        together = " and ".join(describe({resource: amount}) for resource, amount in wanted.items())
-        return "no-node-with-all", f"no node has {together} free together", {**wanted}
+        *most, last = ("a pod slot" if r == PODS else describe({r: n}) for r, n in wanted.items())
+        return "no-node-with-all", f"no node has {', '.join(most)} and {last} free together", {**wanted}
     [(resource, amount)], free = wanted.items(), frees[culprits[0]]
-    figures: dict[str, int | str] = {"resource": resource, "free": min(free, 2**63 - 1), "needed": amount}
+    figures: dict[str, int | str] = {"resource": resource, "free": min(free, LARGEST), "needed": amount}
     have, want = approximate(resource, free), approximate(resource, amount)
     if free < amount:
         return "resource-exhausted", f"{resource}: {have} left, but a replica needs {want}", figures

@@ -33,6 +33,10 @@ class Balance(NamedTuple):
     others: Mask
     skew: Skew
 
+    @property
+    def domains(self) -> Ints:
+        return self.skew.domains
+
     def now(self, placed: Ints) -> Skew:
         return self.skew.after(placed[self.others].sum(axis=0))
 

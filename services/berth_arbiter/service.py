@@ -3,8 +3,6 @@
 import secrets
 import time
 
-from berth.core.reclaim.difference import difference
-from berth.core.reclaim.explain import explain
 from msgspec.structs import replace
 
 from berth import telemetry
@@ -20,6 +18,8 @@ from berth.bus.settings import ServiceSettings
 from berth.bus.tasks import persist
 from berth.core.model.estimates import Reservation
 from berth.core.model.explanations import Explanation
+from berth.core.reclaim.difference import difference
+from berth.core.reclaim.explain import explain
 from berth_arbiter.books import Books
 from berth_arbiter.sessions import Sessions, deliberate
 
@@ -101,8 +101,14 @@ class Arbiter:
             _, basis = await self._replica.current()
             scene = self._scene(basis)
             if same := next((r for r in scene.reservations if r.id == question.id), None):
-                if (same.workload.key, same.sets) != (question.workload.key, question.sets):
-                    raise BadRequestError(f"reservation {same.id} is for {same.sets} of {same.workload.key}")
+                if (same.workload, same.sets, same.member) != (
+                    question.workload,
+                    question.sets,
+                    question.member,
+                ):
+                    raise BadRequestError(
+                        f"reservation {same.id} exists, for other sets of {same.workload.key}"
+                    )
                 return answer(basis, same)
             wanted = replace(question, id=question.id or secrets.token_hex(6))
             place = PlaceQuestion(scene, wanted, timeout=min(question.timeout, 5))

@@ -65,7 +65,7 @@ class Sessions:
                 raise UnavailableError(f"cluster {self._replica.name} has no decisions yet: {failure}")
 
     async def run(self) -> None:
-        complaints = Complaints(f"no decisions for cluster {self._replica.name}")
+        complaints = Complaints(f"deciding on cluster {self._replica.name}")
         retry = _FIRST_RETRY
         while True:
             self._due.clear()

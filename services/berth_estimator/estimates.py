@@ -2,8 +2,6 @@
 
 from collections.abc import Callable, Sequence
 
-from berth.core.reclaim.headroom import estimate_for_queue
-
 from berth.bus.messages import EstimateQuestion
 from berth.core.model.cluster import Cluster
 from berth.core.model.decisions import NO_MEMORY, Memory
@@ -11,6 +9,7 @@ from berth.core.model.estimates import Estimate, Reservation
 from berth.core.packing.estimate import estimate_all
 from berth.core.packing.reservations import with_assumed, with_reservations
 from berth.core.packing.whatif import with_nodes_like, without_nodes
+from berth.core.reclaim.headroom import estimate_for_queue
 from berth.core.reclaim.holds import with_holds
 
 

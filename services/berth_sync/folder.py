@@ -64,6 +64,8 @@ class Folder(Source):
                 raise
 
     def _report(self, fault: str) -> None:
+        if fault and fault != self._fault:
+            log.warning("the state is stale until this is mended: %s", fault)
         self._fault = fault
         self.changed.set()
 

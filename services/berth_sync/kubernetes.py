@@ -68,7 +68,7 @@ class Kubernetes(Source):
             self._served = await api.served()
 
     async def _follow(self, api: Api, kind: Kind) -> None:
-        complaints = Complaints(f"cannot read {kind.resource}")
+        complaints = Complaints(f"reading {kind.resource}")
         while True:
             resuming = kind.resource in self._positions
             try:
@@ -90,7 +90,7 @@ class Kubernetes(Source):
                     self._behind.add(kind.resource)
                     await asyncio.sleep(0.05)
                 else:
-                    complaints.add(error)
+                    complaints.add(str(error))
                     self._catalog.unreadable(kind, str(error))
                     self._caught_up(kind)
                     await asyncio.sleep(_RETRY)

@@ -1,6 +1,7 @@
 """Publishes one cluster's state: changes in batches, heartbeats in between, and snapshots on request."""
 
 import asyncio
+import logging
 import secrets
 import time
 from contextlib import suppress
@@ -19,10 +20,12 @@ from berth.bus.messages import Answer, Basis, Revision
 from berth.bus.questions import answer, answering
 from berth.bus.settings import SyncSettings
 from berth.bus.streams import Bucket
-from berth.bus.tasks import Complaints, persist, race, wait_for
+from berth.bus.tasks import persist, race, wait_for
 from berth.core.model.cluster import AnyRecord, Ref, ref
 from berth_sync.folder import Folder
 from berth_sync.source import Source
+
+log = logging.getLogger(__name__)
 
 _BATCH = 0.02  # seconds for which changes gather
 _HEARTBEAT = 1.0
@@ -58,7 +61,7 @@ class Publisher:
         self._revision: Revision | None = None  # while leading
         self._sent, self._sent_fault = 0.0, ""
         self._sending = asyncio.Lock()
-        self._faults = Complaints(f"the state of cluster {self._cluster} is stale")
+        self._ready = False
 
     async def serve(self) -> None:
         await race(
@@ -111,7 +114,9 @@ class Publisher:
             for key in drop:
                 self._records.pop(key, None)
             self._records.update((ref(record), record) for record in put)
-            self._note(fault)
+            if not (fault or self._ready):
+                self._ready = True
+                log.info("ready with %d records of cluster %s", len(self._records), self._cluster)
             if self._revision is None:
                 return
             if put or drop:
@@ -122,12 +127,6 @@ class Publisher:
                     await self._send(Change(self._revision, tuple(put), tuple(drop)))
             elif fault != self._sent_fault or time.monotonic() - self._sent >= _HEARTBEAT:
                 await self._send(Change(self._revision, fault=fault))
-
-    def _note(self, fault: str) -> None:
-        if fault:
-            self._faults.add(fault)
-        else:
-            self._faults.clear()
 
     async def _send(self, change: Change) -> None:
         """A change too large for one message goes without its records: replicas see a gap, and reload."""

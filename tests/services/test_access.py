@@ -24,7 +24,7 @@ def api(verbs, stream):
 
 KEY, BUCKET, JOURNAL = "$KV.berth_v1_default", "KV_berth_v1_default", "berth_v1_decisions_default"
 DECISIONS, CURSORS = "berth.v1.decisions.default.*", f"{KEY}.cursor.*"
-REPLICA = topics("head snapshot") + api("MSG.GET", BUCKET)
+REPLICA = topics("head snapshot") + api("INFO MSG.GET", BUCKET)
 ROLES = {
     "sync": ([*topics("state"), f"{KEY}.sync", *api("CREATE INFO MSG.GET", BUCKET)], topics("head snapshot")),
     "estimator": (REPLICA, topics("state estimate screen place")),
@@ -35,7 +35,7 @@ ROLES = {
         topics("state plan explain reserve release reservations ready"),
     ),
     "subscriber": (
-        [*topics("ready estimate"), *api("INFO MSG.GET", JOURNAL), *api("MSG.GET", BUCKET), CURSORS],
+        topics("ready estimate") + api("INFO MSG.GET", JOURNAL) + api("INFO MSG.GET", BUCKET) + [CURSORS],
         [DECISIONS],
     ),
 }  # fmt: skip

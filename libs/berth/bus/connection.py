@@ -55,6 +55,10 @@ class Bus:
         self._prefix = ""
 
     @property
+    def reconnections(self) -> int:
+        return self._nats.stats["reconnects"]
+
+    @property
     def message_limit(self) -> int:
         """The server counts headers too, and hangs up on a client that sends more."""
         return self._nats.max_payload - _HEADER_ROOM

@@ -47,7 +47,6 @@ async def run_service(name: str, settings: BusSettings, work: Callable[[Bus], Wo
 
     async def connected() -> None:
         async with open_bus(settings, f"berth-{name}", patient=True) as bus:
-            log.info("ready")
             await race(work(bus), bus.closed.wait())
         raise UnavailableError("NATS closed the connection for good: check the credentials and permissions")
 
@@ -73,6 +72,7 @@ async def run_for_clusters(
             tasks[cluster] = asyncio.create_task(persist(f"cluster {cluster}", partial(follow, bus, cluster)))
 
     async def work(bus: Bus) -> None:
+        log.info("ready to serve %s", ", ".join(settings.clusters) or "every cluster on the bus")
         try:
             await persist("looking for clusters", partial(discover, bus), pause=0.5)
         finally:

@@ -46,7 +46,7 @@ async def ask(bus: Bus, cluster: str, question: Question, result: type[T]) -> An
     except TimeoutError:
         raise UnavailableError(f"{who} did not answer within {question.timeout:g} s") from None
     except NobodyListensError:
-        raise UnavailableError(f"{who} is not running") from None
+        raise NobodyListensError(f"{who} is not running") from None
     except BadRequestError as error:
         raise UnavailableError(f"{who} cannot be understood: {error}") from None
     raise error_for(failure.code, failure.message)

@@ -59,7 +59,7 @@ class Replica:
     async def follow(self) -> None:
         async with self._bus.listening(subjects.subject("state", self.name), self._receive):
             self._arrived.set()  # load at once, without waiting for a heartbeat
-            await persist(f"state of cluster {self.name}", self._catch_up, pause=0)
+            await persist(f"loading cluster {self.name}", self._catch_up, pause=0)
 
     async def current(self) -> View:
         """The state as it has arrived. Raises if it is stale."""

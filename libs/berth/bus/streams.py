@@ -60,6 +60,7 @@ class _Reply(msgspec.Struct):
 class Stream:
     def __init__(self, bus: Bus, name: str) -> None:
         self._bus, self._name = bus, name
+        self._written: int | None = None  # on which connection it was seen to have had a message
 
     @property
     def part_size(self) -> int:
@@ -79,10 +80,10 @@ class Stream:
         return Extent(reply.config.get("description", ""), reply.state["first_seq"], reply.state["last_seq"])
 
     async def last(self, subject: str) -> Stored | None:
-        return (await self._api("MSG.GET", last_by_subj=subject)).message
+        return await self._get(last_by_subj=subject)
 
     async def after(self, position: int, subject: str) -> Stored | None:
-        return (await self._api("MSG.GET", seq=position + 1, next_by_subj=subject)).message
+        return await self._get(seq=position + 1, next_by_subj=subject)
 
     async def append(self, subject: str, data: bytes, headers: Headers | None = None) -> int:
         try:
@@ -93,8 +94,20 @@ class Stream:
     async def purge(self, subject: str, before: int) -> None:
         await self._api("PURGE", filter=subject, seq=before)
 
+    async def _get(self, **which: object) -> Stored | None:
+        """NATS 2.9.10 crashes when asked for a message of a stream that it is still creating."""
+        if self._written != (connection := self._bus.reconnections):
+            if not (await self.extent()).last:
+                return None
+            self._written = connection
+        return (await self._api("MSG.GET", **which)).message
+
     async def _api(self, verb: str, **body: object) -> _Reply:
-        return await _call(self._bus, f"{verb}.{self._name}", body)
+        try:
+            return await _call(self._bus, f"{verb}.{self._name}", body)
+        except MissingStreamError:
+            self._written = None
+            raise
 
 
 V = TypeVar("V")

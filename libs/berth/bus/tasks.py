@@ -2,12 +2,15 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from typing import Any, NoReturn
 
-from berth.bus.errors import BerthError
+from berth.bus.errors import BerthError, UnavailableError
 
 log = logging.getLogger(__name__)
+
+_STARTING = 5.0
 
 
 async def race(*jobs: Coroutine[Any, Any, object]) -> None:
@@ -41,13 +44,16 @@ async def wait_for(event: asyncio.Event, seconds: float | None) -> bool:
 
 
 class Complaints:
-    """Logs a failure that repeats only once."""
+    """Logs a failure once, however often it repeats. While services start, their absence is no news."""
 
     def __init__(self, what: str) -> None:
         self._what = what
         self._last = ""
+        self._started = time.monotonic() + _STARTING
 
     def add(self, problem: Exception | str) -> None:
+        if isinstance(problem, UnavailableError) and time.monotonic() < self._started:
+            return
         text = str(problem) or type(problem).__name__
         if text != self._last:
             surprise = None if isinstance(problem, BerthError | str) else problem

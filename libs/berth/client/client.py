@@ -5,12 +5,12 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import TypeVar
 
 from berth import telemetry
 from berth.bus import messages
-from berth.bus.connection import Bus, open_bus
+from berth.bus.connection import Bus, NobodyListensError, open_bus
 from berth.bus.errors import BadRequestError, BerthError, FellBehindError, UnavailableError
 from berth.bus.journal import Journal
 from berth.bus.messages import TIMEOUT, AddedNodes, Answer, Basis, Estimates, Eviction, Planned, Question
@@ -28,6 +28,8 @@ from berth.core.model.workloads import Workload
 from berth.core.packing.estimate import ranked, unknown
 
 T = TypeVar("T")
+
+_RETRIES = 15  # a tenth of a second apart
 
 
 @asynccontextmanager
@@ -74,7 +76,9 @@ class Client:
             raise BadRequestError(str(error)) from None
         names = list(dict.fromkeys(clusters)) or await self._some_clusters()
         with telemetry.tracer.start_as_current_span("estimate"):
-            replies = await asyncio.gather(*(self._estimate_in(name, question) for name in names))
+            replies = await asyncio.gather(
+                *(self._estimate_in(name, question, len(names) == 1) for name in names)
+            )
         if isinstance(replies[0], BerthError) and all(isinstance(r, BadRequestError) for r in replies):
             raise replies[0]
         found: list[Estimate] = []
@@ -177,12 +181,21 @@ class Client:
             await subscription.close()
 
     async def _ask(self, cluster: str | None, question: Question, result: type[T]) -> Answer[T]:
-        return await ask(self._bus, cluster or await self._only_cluster(), question, result)
+        """Waits a moment for a service that is just starting, or taking over."""
+        name = cluster or await self._only_cluster()
+        for _ in range(min(_RETRIES, int(question.timeout))):
+            with suppress(NobodyListensError):
+                return await ask(self._bus, name, question, result)
+            await asyncio.sleep(0.1)
+        return await ask(self._bus, name, question, result)
 
     async def _estimate_in(
-        self, cluster: str, question: Question
+        self, cluster: str, question: Question, alone: bool
     ) -> Answer[list[list[Estimate]]] | BerthError:
+        """An absent cluster does not keep the answers of others waiting."""
         try:
+            if alone:
+                return await self._ask(cluster, question, list[list[Estimate]])
             return await ask(self._bus, cluster, question, list[list[Estimate]])
         except BerthError as error:
             return error

@@ -10,6 +10,7 @@ COMMANDS = {
     "explain": "say why a job waits, claims or was evicted",
     "check": "find what is wrong with the queues",
     "convert": "write other systems' queues as berth's own",
+    "simulate": "replay jobs on a virtual clock, and compare settings",
     "watch": "follow decisions as they are published",
     "reserve": "set room aside for a workload, for a limited time",
     "reservations": "list the room that is set aside",

@@ -4,7 +4,7 @@ import sys
 from argparse import Namespace
 from collections.abc import AsyncIterable, Iterable
 
-from berth.client import BusSettings, Client, Event, connect
+from berth.client import BerthError, BusSettings, Client, Event, connect
 from berth.manifests.load import load_workloads
 from berth_cli import options
 from berth_cli.local import stack
@@ -32,7 +32,7 @@ def run(args: Namespace) -> int:
             with log.open("w") as file:
                 services = stack.Stack(children, "example", [f"--file={watched}"], file)
                 stack.run_until_stopped(_demo(services, FolderCluster(watched / "jobs.yaml"), stay))
-        except Exception:
+        except (StackError, BerthError):
             sys.stderr.write(log.read_text(errors="replace"))
             raise
     return YES
@@ -53,10 +53,11 @@ async def _demo(services: stack.Stack, cluster: FolderCluster, stay: bool) -> No
 
 
 async def _tour(client: Client, cluster: FolderCluster) -> None:
-    fit = await client.estimate(load_workloads([str(stack.EXAMPLE / "workload.yaml")]), placement=True)
+    workloads = load_workloads([stack.EXAMPLE / "workload.yaml", stack.EXAMPLE / "finetune.yaml"])
+    fit = await client.estimate(workloads, placement=True)
     _step("1. How many copies fit? (berth estimate)", estimates.show(fit.estimates))
     _step("2. Whose turn is it? (berth queues)", queues.show((await client.queues()).result))
-    _step("3. Who must leave? (berth watch)")
+    _show([Line(), Line("== 3. Who must leave? (berth watch)", "bold")])
     async with client.subscribe(replay=True) as events:
         await _reclaim(events, cluster)
     _step(
@@ -67,6 +68,8 @@ async def _tour(client: Client, cluster: FolderCluster) -> None:
 async def _reclaim(events: AsyncIterable[Event], cluster: FolderCluster) -> None:
     """Acts on each decision as a scheduler would, until the victims have come back and been told to wait."""
     undecided: set[str] = set()
+    _narrate("Queue vision submits a gang that needs the eight GPUs that it deserves.")
+    cluster.submit()
     async for event in events:
         _show(decisions.event(event))
         if event.verdict == "claim":
@@ -78,14 +81,14 @@ async def _reclaim(events: AsyncIterable[Event], cluster: FolderCluster) -> None
             cluster.bind(event.placement)
         elif event.verdict == "fulfilled":
             _narrate("The evicted pods come back, as their controllers would bring them.")
-            cluster.recreate_evicted()
+            cluster.submit()
         elif event.verdict == "wait" and event.job in undecided:
             undecided.remove(event.job)
             if not undecided:
                 return
 
 
-def _step(title: str, lines: Iterable[Line] = ()) -> None:
+def _step(title: str, lines: Iterable[Line]) -> None:
     _show([Line(), Line(f"== {title}", "bold"), Line(), *lines])
 
 

@@ -1,11 +1,11 @@
-# A launcher and two workers: one set.
+# A driver and two workers: one set.
 apiVersion: batch.volcano.sh/v1alpha1
 kind: Job
-metadata: {namespace: vision, name: finetune}
+metadata: {namespace: vision, name: preprocess}
 spec:
   queue: vision
   tasks:
-    - name: launcher
+    - name: driver
       replicas: 1
       template:
         spec:
@@ -13,7 +13,7 @@ spec:
             - name: main
               image: example.com/vision
               resources:
-                limits: {cpu: "2", memory: 4Gi}
+                limits: {cpu: "4", memory: 16Gi}
     - name: worker
       replicas: 2
       template:
@@ -22,4 +22,4 @@ spec:
             - name: main
               image: example.com/vision
               resources:
-                limits: {cpu: "8", memory: 32Gi, nvidia.com/gpu: "2"}
+                limits: {cpu: "12", memory: 48Gi}

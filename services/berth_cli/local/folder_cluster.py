@@ -10,13 +10,21 @@ _Object = dict[str, Any]
 
 
 class FolderCluster:
+    """It starts with only what runs. The other pods come when they are submitted."""
+
     def __init__(self, file: Path) -> None:
         self._file = file
         self._objects = {_key(obj): obj for obj in yaml.safe_load_all(file.read_bytes())}
-        self._evicted: list[_Object] = []
+        waiting = [
+            key
+            for key, obj in self._objects.items()
+            if obj["kind"] == "Pod" and "nodeName" not in obj["spec"]
+        ]
+        self._absent = [self._objects.pop(key) for key in waiting]
+        self._save()
 
     def evict(self, pods: Sequence[str]) -> None:
-        self._evicted += [self._objects.pop(f"Pod/{pod}") for pod in pods]
+        self._absent += [self._objects.pop(f"Pod/{pod}") for pod in pods]
         self._save()
 
     def bind(self, placement: Mapping[str, str]) -> None:
@@ -24,11 +32,12 @@ class FolderCluster:
             self._objects[f"Pod/{pod}"]["spec"]["nodeName"] = node
         self._save()
 
-    def recreate_evicted(self) -> None:
-        for pod in self._evicted:
-            del pod["spec"]["nodeName"]
+    def submit(self) -> None:
+        """Creates, unbound, the pods that were kept back or evicted."""
+        for pod in self._absent:
+            pod["spec"].pop("nodeName", None)
             self._objects[_key(pod)] = pod
-        self._evicted = []
+        self._absent = []
         self._save()
 
     def _save(self) -> None:

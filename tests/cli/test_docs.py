@@ -1,0 +1,65 @@
+"""The commands that the manual and the help show."""
+
+import re
+import shlex
+import subprocess
+from importlib import import_module
+
+import pytest
+
+from berth_cli.options import Parser
+from tests.support.cli import CLUSTER, EXAMPLE, Launched
+from tests.support.servers import ROOT, run_berth
+
+LONG_RUNNING = {"up", "demo", "serve", "watch"}  # other tests run these
+
+
+def _commands(path=()):
+    module = import_module(".".join(["berth_cli.commands", *path]))
+    if hasattr(module, "COMMANDS"):
+        return {key: leaf for name in module.COMMANDS for key, leaf in _commands((*path, name)).items()}
+    return {path: module}
+
+
+def _shown(page):
+    blocks = re.findall(r"^```sh\n(.*?)^```", (ROOT / page).read_text(), re.MULTILINE | re.DOTALL)
+    return [line for block in blocks for line in block.splitlines()]
+
+
+def _berth_words(line):
+    return shlex.split(line.rpartition("| ")[2].partition(" > ")[0], comments=True)[1:]
+
+
+def _parse(words):
+    path, module = next((p, m) for p, m in _commands().items() if tuple(words[: len(p)]) == p)
+    parser = Parser("berth", "test", "")
+    module.configure(parser)
+    return parser.read(words[len(path) :])
+
+
+@pytest.mark.parametrize("path", _commands(), ids=" ".join)
+def test_help_has_valid_examples_and_the_manual_has_every_flag(path):
+    done = run_berth(*path, "--help")
+    examples = _commands()[path].EXAMPLE.splitlines()
+    assert done.returncode == 0 and examples
+    assert all(example in done.stdout and _parse(_berth_words(example)) for example in examples)
+    manual = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
+    flags = set(re.findall(r"--[a-z-]+", done.stdout)) - {"--help"}
+    assert [word for word in (f"berth {path[0]}", *flags) if word not in manual] == []
+
+
+@pytest.mark.parametrize(("page", "folder"), [("README.md", ROOT), ("docs/cli.md", EXAMPLE)])
+def test_the_commands_of_a_page_work_in_order(page, folder, tmp_path):
+    lines = [_berth_words(line) for line in _shown(page) if line.startswith("berth ")]
+    assert lines and all(map(_parse, lines))
+    with Launched(tmp_path, "up", "-f", CLUSTER) as up:
+        env = {"BERTH_NATS_URL": up.url()}
+        for words in (words for words in lines if words[0] not in LONG_RUNNING):
+            done = run_berth(*words, env=env, cwd=folder)
+            assert done.returncode in (0, 1) and done.stdout, (words, done.stderr)
+
+
+def test_the_readmes_make_targets_exist():
+    targets = [line.split()[1] for line in _shown("README.md") if line.startswith("make ")]
+    assert targets[:2] == ["run", "test"]
+    subprocess.run(["make", "--dry-run", *targets], cwd=ROOT, check=True, capture_output=True)

@@ -29,8 +29,10 @@ bench: tools ## run every benchmark; DATA is the folder of their inputs
 		$(BIN)/python -m benchmarks.$$(basename $$file .py) $(if $(DATA),--data "$(DATA)"); \
 	done
 
+# Compiled here because, where Python may not cache bytecode, compiling is most of a command's time.
 setup: $(filter .tools/%,$(UV)) ## install berth and its development tools into .venv
-	@UV_PROJECT_ENVIRONMENT=.venv $(UV) sync --frozen --quiet
+	@UV_PROJECT_ENVIRONMENT=.venv $(UV) sync --frozen --quiet --compile-bytecode
+	@$(BIN)/python -m compileall -qq libs services
 
 tools: setup ## fetch the servers that the tests start; a test whose server is missing is skipped
 	@$(BIN)/python -m berth_cli.local.nats_server || true

@@ -39,7 +39,7 @@ def convert(records: Iterable[Record]) -> Converted:
 def _trees(trees: list[Tree], routes: Sequence[Route]) -> list[dict[str, Any]]:
     """All rules go in one tree, which keeps their order."""
     if routes and not any(tree.selector is None or tree.name == DEFAULT_TREE for tree in trees):
-        trees = [Tree(DEFAULT_TREE), *trees]
+        trees = sorted([Tree(DEFAULT_TREE), *trees], key=lambda tree: tree.name)
     home = min(trees, key=lambda tree: (tree.selector is not None, tree.name != DEFAULT_TREE), default=None)
     rules = tuple(Rule(r.queue, r.named, r.namespaces, _selector(r.selector or None)) for r in routes)
     return [

@@ -13,7 +13,7 @@ _POD_GROUP = "PodGroup/"
 
 
 class Member(Value, frozen=True):
-    """A pod names this pod group, and is in this job."""
+    """A pod, or a Volcano Job, has this pod group and is in this job."""
 
     group: str
     job: str
@@ -31,6 +31,7 @@ class Joining:
     """A batch Job's pods are one job while a Group, such as a Kueue Workload, speaks of that Job.
 
     A PodGroup speaks of the job that its pods are in, even if only one of the two has an owner reference.
+    Of the ids `<job>` and `<job>-<uid>` the greater wins, since pods with no owner know only that one.
     """
 
     def __init__(self) -> None:
@@ -59,8 +60,8 @@ class Joining:
             before[key] = self._joined.pop(key)
         for key, record in after.items():
             jobs = self._jobs.get(_followed(record))
-            if jobs and isinstance(record, Pod | Group) and record.job not in jobs:
-                after[key] = self._joined[key] = replace(record, job=min(jobs))
+            if jobs and isinstance(record, Pod | Group) and record.job != max(jobs):
+                after[key] = self._joined[key] = replace(record, job=max(jobs))
 
     def _track(self, key: Ref, record: Record, sign: int) -> None:
         if isinstance(record, Group) and record.job.startswith(_BATCH_JOB):

@@ -52,8 +52,8 @@ def load_records(paths: Paths) -> list[Record]:
     for identity, facts in objects.items():
         if any(isinstance(fact, kueue.Holder | kueue.Flavor) for fact in facts):
             raise InputError(
-                f"{reading.places[identity]}: its effect depends on the other Kueue objects; "
-                "give those and the rest of the state with -f"
+                f"{reading.places[identity]}: {identity[1]} {identity[3]}: its effect depends on "
+                "the other Kueue objects; give those and the rest of the state with -f"
             )
     records, _ = _catalog(objects).changes()
     return [record for record in records if not isinstance(record, Route) or record.queue]

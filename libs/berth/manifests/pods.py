@@ -18,12 +18,13 @@ from berth.manifests.decoding import Quantities, Schema
 from berth.manifests.dialects.membership import belonging
 from berth.manifests.dialects.settings import OptionalQueue
 from berth.manifests.errors import at
+from berth.manifests.joining import Member
 from berth.manifests.objects import Condition, Manifest, Meta
 from berth.manifests.podspec import PodSpec, PodTemplate, ResourceRequirements
 from berth.manifests.sharing import Shared
 from berth.manifests.templates import component, sizing
 from berth.manifests.values import amounts, timestamp
-from berth.manifests.workloads.gangs import POD_GROUP_KEYS
+from berth.manifests.workloads.gangs import POD_GROUP_KEYS, pod_group_id
 
 _CRITICAL_PRIORITY = 2_000_000_000
 _CRITICAL_CLASSES = ("system-cluster-critical", "system-node-critical")
@@ -89,9 +90,12 @@ def read(manifest: Manifest) -> tuple[Value, ...]:
         minimum=minimum,
         within=marks.within(meta) or member.within,
     )
-    return (
-        (pod, OptionalQueue(queue)) if queue == meta.labels.get(marks.KOORDINATOR_QUOTA) and queue else (pod,)
-    )
+    facts: tuple[Value, ...] = (pod,)
+    if group:
+        facts += (Member(intern(pod_group_id(meta.namespace, group)), pod.job),)
+    if queue and queue == meta.labels.get(marks.KOORDINATOR_QUOTA):
+        facts += (OptionalQueue(pod.queue),)
+    return facts
 
 
 def occupant(manifest: Manifest) -> Pod:

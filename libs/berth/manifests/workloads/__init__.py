@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 
-from berth.core.model.pods import Group, Owner
+from berth.core.model.base import Value
+from berth.core.model.pods import Group
 from berth.core.model.workloads import Workload
 from berth.manifests import marks
 from berth.manifests.objects import Kind, Manifest
@@ -59,8 +60,10 @@ def _read(manifest: Manifest) -> Reading:
     return _BY_NAME[manifest.identity[:2]](manifest)
 
 
-def _state(manifest: Manifest) -> list[Owner | Group]:
+def _state(manifest: Manifest) -> list[Value]:
     groups = [] if manifest.kind.kind in _NEVER_GANGS else records.groups(manifest, _read(manifest))
+    if manifest.kind.group == "batch.volcano.sh" and manifest.meta.uid:
+        return [*marks.owner(manifest), *volcano.tied_to_pod_group(manifest.meta, groups)]
     return [*marks.owner(manifest), *groups]
 
 

@@ -1,10 +1,15 @@
 """Volcano's Job."""
 
+from collections.abc import Iterable, Iterator
+
 from msgspec import field
 from msgspec.structs import replace
 
+from berth.core.model.base import Value
+from berth.core.model.pods import Group
 from berth.manifests.decoding import Count, Schema
 from berth.manifests.errors import FieldError, warn
+from berth.manifests.joining import Member
 from berth.manifests.objects import Manifest, Meta
 from berth.manifests.podspec import ClaimReference, PodTemplate, Present, VolumeSpec
 from berth.manifests.workloads.gangs import VOLCANO_JOB, VOLCANO_TASK, pod_group_id
@@ -72,6 +77,14 @@ def read(manifest: Manifest) -> Reading:
         priority_class=spec.priority_class_name,
         launched=found.status.state.phase not in _WAITING,
     )
+
+
+def tied_to_pod_group(meta: Meta, groups: Iterable[Group]) -> Iterator[Value]:
+    """Volcano names a Job's pod group `<name>-<uid>`, which joins them even with no owner reference."""
+    pod_group = pod_group_id(meta.namespace, f"{meta.name}-{meta.uid}")
+    for group in groups:
+        yield replace(group, source=f"{pod_group}#{group.source}")
+        yield Member(pod_group, group.job)
 
 
 def _part(meta: Meta, job: _Spec, index: int) -> Part:

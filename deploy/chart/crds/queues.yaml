@@ -1,0 +1,127 @@
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: queues.berth.dev
+spec:
+  group: berth.dev
+  scope: Cluster
+  names: {kind: Queue, listKind: QueueList, plural: queues, singular: queue, shortNames: [bq], categories: [berth]}
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      subresources: {status: {}}
+      additionalPrinterColumns:
+        - {name: Parent, type: string, jsonPath: .spec.parent}
+        - {name: Mode, type: string, jsonPath: .spec.mode}
+        - {name: Open, type: boolean, jsonPath: .spec.open}
+        - {name: Deserved, type: string, jsonPath: .spec.deserved}
+        - {name: Used, type: string, jsonPath: .status.used}
+        - {name: Share, type: string, jsonPath: .status.share}
+        - {name: Waiting, type: integer, jsonPath: .status.waiting}
+        - {name: Tree, type: string, jsonPath: .spec.tree, priority: 1}
+        - {name: Guarantee, type: string, jsonPath: .spec.guarantee, priority: 1}
+        - {name: Max, type: string, jsonPath: .spec.max, priority: 1}
+        - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
+      schema:
+        openAPIV3Schema:
+          description: A queue in a tree of queues that lend each other idle resources. Jobs live in leaves.
+          type: object
+          properties:
+            spec:
+              type: object
+              default: {}
+              properties:
+                parent:
+                  description: The queue above this one. Without it, the queue lies directly under the root.
+                  type: string
+                  maxLength: 253
+                tree:
+                  description: The QueueTree whose nodes it uses. The default is its parent's, or the default tree.
+                  type: string
+                  maxLength: 253
+                guarantee:
+                  description: Kept for this queue even while it is idle. A parent's default is its children's sum.
+                  type: object
+                  additionalProperties: &quantity
+                    x-kubernetes-int-or-string: true
+                    anyOf: [{type: integer}, {type: string}]
+                    minimum: 0
+                    pattern: '^\+?([0-9]{1,40}(\.[0-9]{0,40})?|\.[0-9]{1,40})([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$'
+                deserved:
+                  description: Lent while idle, and reclaimed on demand. A parent's default is its children's sum.
+                  type: object
+                  additionalProperties: *quantity
+                max:
+                  description: Never exceeded. A resource that is not named has no limit.
+                  type: object
+                  additionalProperties: *quantity
+                weight:
+                  description: Its part, among its siblings, of what is left once all have what they deserve.
+                  type: integer
+                  format: int64
+                  minimum: 0
+                  default: 1
+                weights:
+                  description: Overrides weight for single resources.
+                  type: object
+                  additionalProperties: {type: integer, format: int64, minimum: 0}
+                open:
+                  description: A closed queue starts no job, and nor do the queues below it.
+                  type: boolean
+                  default: true
+                reclaimable:
+                  description: Whether other queues may take back what it has borrowed.
+                  type: boolean
+                  default: true
+                minRuntime:
+                  description: How long its jobs run before they may be evicted, such as 10m.
+                  type: string
+                  pattern: &duration '^(0|([0-9]{1,9}(\.[0-9]{1,9})?(ms|s|m|h))+)$'
+                  default: 0s
+                maxWait:
+                  description: How long a gang waits before room is gathered for it.
+                  type: string
+                  pattern: *duration
+                  default: 30m
+                mode:
+                  description: advise only publishes decisions, admit also gates pods, enforce also lets them be evicted.
+                  type: string
+                  enum: [advise, admit, enforce]
+                  default: advise
+            status:
+              type: object
+              properties:
+                observedGeneration: {type: integer, format: int64}
+                used:
+                  description: What its running pods request.
+                  type: object
+                  additionalProperties: *quantity
+                demand:
+                  description: Its use plus its waiting jobs, raised to the guarantee and capped at max.
+                  type: object
+                  additionalProperties: *quantity
+                share:
+                  description: Its part of the tree's nodes under the present demand.
+                  type: object
+                  additionalProperties: *quantity
+                owed:
+                  description: The share that it would have with fairness off.
+                  type: object
+                  additionalProperties: *quantity
+                waiting:
+                  description: How many of its jobs wait.
+                  type: integer
+                conditions:
+                  type: array
+                  x-kubernetes-list-type: map
+                  x-kubernetes-list-map-keys: [type]
+                  items:
+                    type: object
+                    required: [type, status]
+                    properties:
+                      type: {type: string}
+                      status: {type: string, enum: ["True", "False", Unknown]}
+                      reason: {type: string}
+                      message: {type: string}
+                      lastTransitionTime: {type: string, format: date-time}

@@ -1,0 +1,86 @@
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: queuetrees.berth.dev
+spec:
+  group: berth.dev
+  scope: Cluster
+  names:
+    {kind: QueueTree, listKind: QueueTreeList, plural: queuetrees, singular: queuetree, shortNames: [bqt], categories: [berth]}
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      subresources: {status: {}}
+      additionalPrinterColumns:
+        - {name: Selector, type: string, jsonPath: .spec.nodeSelector}
+        - {name: Fairness, type: boolean, jsonPath: .spec.fairness}
+        - {name: Nodes, type: integer, jsonPath: .status.nodes}
+        - {name: Pool, type: string, jsonPath: .status.pool}
+        - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
+      schema:
+        openAPIV3Schema:
+          description: The nodes that a tree of queues shares, and the rules that give a queue to a job.
+          type: object
+          properties:
+            spec:
+              type: object
+              default: {}
+              properties:
+                nodeSelector:
+                  description: Its nodes. Without it, this is the default tree, which has the nodes that no other selects.
+                  type: object
+                  x-kubernetes-map-type: atomic
+                  properties: &selector
+                    matchLabels:
+                      type: object
+                      additionalProperties: {type: string}
+                    matchExpressions:
+                      type: array
+                      maxItems: 64
+                      items:
+                        type: object
+                        required: [key, operator]
+                        properties:
+                          key: {type: string, minLength: 1}
+                          operator: {type: string, enum: [In, NotIn, Exists, DoesNotExist]}
+                          values: {type: array, items: {type: string}}
+                        oneOf:
+                          - required: [values]
+                            properties: {operator: {enum: [In, NotIn]}, values: {minItems: 1}}
+                          - properties: {operator: {enum: [Exists, DoesNotExist]}, values: {maxItems: 0}}
+                fairness:
+                  description: Whether what is left after each queue's deserved is shared out by weight.
+                  type: boolean
+                  default: true
+                rules:
+                  description: The first rule that matches a job gives it its queue.
+                  type: array
+                  items:
+                    type: object
+                    required: [queue]
+                    properties:
+                      queue: {type: string, minLength: 1}
+                      named:
+                        description: The queue that the job names. Without it, the rule is for jobs that name none.
+                        type: string
+                      namespaces:
+                        description: The job is in one of these. The default is any.
+                        type: array
+                        items: {type: string, minLength: 1}
+                      selector:
+                        description: Matches the labels of the job and its pods.
+                        type: object
+                        x-kubernetes-map-type: atomic
+                        properties: *selector
+            status:
+              type: object
+              properties:
+                observedGeneration: {type: integer, format: int64}
+                nodes:
+                  description: How many nodes it has.
+                  type: integer
+                pool:
+                  description: What its queues share, after the pods that are in no queue.
+                  type: object
+                  additionalProperties: {type: string}

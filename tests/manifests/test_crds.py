@@ -1,0 +1,80 @@
+"""berth's own kinds against a real API server."""
+
+import json
+from pathlib import Path
+
+import msgspec
+import pytest
+import yaml
+
+from berth.core.model.cluster import ref
+from berth.manifests.catalog import Catalog
+from berth.manifests.convert import convert
+from berth.manifests.dialects.native import QueueSpec, TreeSpec
+from berth.manifests.errors import InputError
+from tests.support import manifests as m
+from tests.support.kubernetes import ApiError, manifest
+from tests.support.servers import eventually
+
+FOLDER = Path(__file__).parents[2] / "deploy/chart/crds"
+CRDS = {
+    crd["spec"]["names"]["kind"]: crd for crd in map(yaml.safe_load, map(Path.read_text, FOLDER.iterdir()))
+}
+STATES = m.dialect_states()
+
+
+@pytest.fixture(scope="module")
+def plane(control_plane):
+    for kind, crd in CRDS.items():
+        control_plane.create(crd)
+        eventually(lambda kind=kind: control_plane.serves(m.BERTH, kind))
+    return control_plane
+
+
+@pytest.mark.parametrize(("kind", "spec"), [("Queue", QueueSpec), ("QueueTree", TreeSpec)])
+def test_the_schema_has_the_fields_that_the_reader_takes(kind, spec):
+    schema = CRDS[kind]["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"]
+    assert set(schema["properties"]) == {field.encode_name for field in msgspec.structs.fields(spec)}
+
+
+@pytest.mark.parametrize("objects", STATES.values(), ids=STATES)
+def test_converted_objects_come_back_from_the_server_unchanged(plane, objects):
+    manifests, catalog = convert(m.loaded(*objects).cluster.records()).manifests, Catalog()
+    for obj in manifests:
+        catalog.put_raw(m.kind_of(obj), json.dumps(plane.create(obj, dry_run=True)).encode())
+    assert sorted(catalog.changes()[0], key=ref) == sorted(m.loaded(*manifests).cluster.records(), key=ref)
+
+
+@pytest.mark.parametrize(
+    ("kind", "spec"),
+    [
+        ("Queue", {"deserved": {"memory": "4GB"}}),
+        ("Queue", {"max": {"cpu": -1}}),
+        ("Queue", {"weight": -1}),
+        ("Queue", {"mode": "on"}),
+        ("Queue", {"maxWait": "30"}),
+        ("Queue", {"deservd": {}}),
+        ("QueueTree", {"rules": [{"namespaces": ["a"]}]}),
+        ("QueueTree", {"nodeSelector": {"gpu": "a100"}}),
+        ("QueueTree", {"nodeSelector": {"matchExpressions": [{"key": "a", "operator": "In"}]}}),
+        (
+            "QueueTree",
+            {"nodeSelector": {"matchExpressions": [{"key": "a", "operator": "Exists", "values": ["b"]}]}},
+        ),
+    ],
+)
+def test_the_server_and_the_reader_refuse_the_same(plane, kind, spec):
+    obj = manifest(m.BERTH, kind, "bad", spec=spec)
+    with pytest.raises(ApiError) as refusal:
+        plane.request("POST", plane.collection(m.BERTH, kind) + "?fieldValidation=Strict", obj)
+    assert refusal.value.status in (400, 422)
+    with pytest.raises(InputError):
+        m.loaded(obj)
+
+
+def test_status_is_a_subresource(plane):
+    status = {"used": {"cpu": "1500m"}, "share": {"cpu": "3"}, "waiting": 2}
+    queue = plane.create(manifest(m.BERTH, "Queue", "a", status=status))
+    assert "status" not in queue
+    patched = plane.patch(queue, {"status": status}, "status")
+    assert (patched["status"], patched["metadata"]["generation"]) == (status, 1)

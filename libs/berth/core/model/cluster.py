@@ -11,7 +11,7 @@ from berth.core.model.defaults import Defaults
 from berth.core.model.fleet import Fleet
 from berth.core.model.jobs import Job, assemble
 from berth.core.model.nodes import MemberCluster, Node
-from berth.core.model.occupancy import Occupancy, Residents, residents
+from berth.core.model.occupancy import Occupancy, Residents, residents, traits
 from berth.core.model.pods import Group, Owner, Pod
 from berth.core.model.policies import (
     Budget,
@@ -142,11 +142,7 @@ class Cluster:
         nodes: set[str] = set()
         for job in filter(None, jobs.values()):
             was = self.jobs.get(job.id)
-            if was and (was.queue, was.priority, was.preemptible) != (
-                job.queue,
-                job.priority,
-                job.preemptible,
-            ):
+            if was and traits(was) != traits(job):
                 nodes.update(pod.node for pod in job.running)
         self.jobs = _edited(self.jobs, jobs)
         self.waiting = _edited(

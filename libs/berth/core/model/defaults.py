@@ -58,7 +58,7 @@ class Defaults:
 
     def admitted(self, namespace: str, component: Component) -> Component:
         """The template as the API server would store its pods."""
-        sizing, constraints = component.sizing, component.constraints
+        sizing, constraints = component.sizing.defaulted(), component.constraints
         sizing = replace(sizing, containers=tuple(self._sized(namespace, c) for c in sizing.containers))
         if runtime := self._runtimes.get(component.runtime_class):
             sizing = replace(sizing, overhead=runtime.overhead or sizing.overhead)

@@ -38,6 +38,11 @@ class Job(Value, frozen=True):
     def name(self) -> str:
         return self.id.partition("/")[2]
 
+    @property
+    def tied(self) -> int:
+        """How many pods leave when an ordinary one must."""
+        return len(self.running) if len(self.running) <= self.minimum else 1
+
     def rests_on(self, pod: Pod) -> bool:
         """Whether the pod is a driver or head: marked as one, or the pod that the job is named after."""
         return pod.essential or not pod.job

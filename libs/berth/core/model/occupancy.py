@@ -10,7 +10,7 @@ from berth.core.model.fleet import Fleet, Ints, Mask, read_only
 from berth.core.model.jobs import Job
 from berth.core.model.pods import Pod
 
-_QUEUE, _PRIORITY, _STARTED, _STANDING, _REQUESTS = range(5)
+_QUEUE, _PRIORITY, _STARTED, _TIED, _STANDING, _REQUESTS = range(6)
 _MOVABLE, _CRITICAL, _PINNED, _LEAVING = range(4)
 
 JUST_NOW = 2**53
@@ -22,8 +22,9 @@ class Residents(NamedTuple):
     rows: Ints
 
 
-def started(pod: Pod) -> int:
-    return int(pod.started or pod.created or JUST_NOW)
+def traits(job: Job) -> object:
+    """What the rows of a job's pods take from it."""
+    return job.queue, job.priority, job.preemptible, job.tied
 
 
 def residents(
@@ -33,11 +34,17 @@ def residents(
     rows = []
     for pod in ordered:
         if pod.phase == "terminating":
-            row = [queues[""], 0, 0, _LEAVING]
+            row = [queues[""], 0, 0, 1, _LEAVING]
         else:
             job = jobs[pod.job_id]
             standing = _PINNED if job.pins(pod) else _CRITICAL if pod.critical else _MOVABLE
-            row = [queues[job.queue], job.priority, started(pod), standing]
+            row = [
+                queues[job.queue],
+                job.priority,
+                int(pod.started or pod.created or JUST_NOW),
+                job.tied,
+                standing,
+            ]
         rows.append(row + [pod.requests.get(resource, 0) for resource in resources])
     return Residents(tuple(ordered), np.array(rows, dtype=np.int64))
 
@@ -60,6 +67,7 @@ class Occupancy:
         self.queue: Ints = table[_QUEUE]
         self.priority: Ints = table[_PRIORITY]
         self.started: Ints = table[_STARTED]
+        self.tied: Ints = table[_TIED]
         self.movable: Mask = table[_STANDING] == _MOVABLE
         self.pinned: Mask = table[_STANDING] == _PINNED
         self.leaving: Mask = table[_STANDING] == _LEAVING

@@ -2,9 +2,11 @@
 
 from typing import Literal
 
+from msgspec.structs import replace
+
 from berth.core.model.base import Value
 from berth.core.model.constraints import UNCONSTRAINED, Constraints
-from berth.core.model.quantities import PODS, Resources, largest, total
+from berth.core.model.quantities import CPU, MEMORY, PODS, Resources, largest, total
 from berth.core.model.selectors import Labels
 
 
@@ -22,6 +24,14 @@ class Sizing(Value, frozen=True):
     pod_requests: Resources = {}
     pod_limits: Resources = {}
     overhead: Resources = {}
+
+    def defaulted(self) -> "Sizing":
+        """Pod-level limits make the API server fill in pod-level requests, before any LimitRange applies."""
+        if not self.pod_limits:
+            return self
+        own = self._peak([{**c.limits, **c.requests} for c in self.containers])
+        stated = {resource: own[resource] for resource in (CPU, MEMORY) if resource in own}
+        return replace(self, pod_requests={**self.pod_limits, **stated, **self.pod_requests})
 
     def requests(self) -> Resources:
         """The room that the pod takes on its node, its pod slot included."""

@@ -94,6 +94,8 @@ def leaving_with(job: Job, running: Sequence[Pod], pod: Pod) -> Sequence[Pod]:
 
 def core_of(job: Job, pods: Sequence[Pod]) -> list[Pod]:
     """The pods that make up the minimum, preferring the earlier."""
+    if len(pods) <= job.minimum:
+        return list(pods)
     lacking, core, rest = Counter(job.role_minimums), [], []
     for pod in sorted(pods, key=lambda pod: not job.rests_on(pod)):
         if job.rests_on(pod) or lacking[pod.role] > 0:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 
 from berth.core.model.cluster import Cluster
 from berth.core.model.fleet import Ints
-from berth.core.model.quantities import PODS, Resources
+from berth.core.model.quantities import PODS, Resources, largest, total
 from berth.core.model.reasons import Reason
 from berth.core.queues.territory import Territory, pool, territories
 from berth.core.queues.tree import Branch, roots
@@ -31,8 +31,11 @@ class Account:
         self.guarantee, self.deserved, self.max = branch.guarantee, branch.deserved, branch.queue.max
         self.named = branch.judged
         """The resources in which jobs are judged here, if they request any of them."""
+        self._judged: dict[tuple[str, ...], list[str]] = {}
+        self.guarded: bool = bool(parent and parent.guarded) or any(self.guarantee.values())
+        """Whether it, or a queue above it, has a guarantee."""
         self.used: Resources = defaultdict(int)
-        self.holds: Resources = defaultdict(int)
+        self.holds: Resources = defaultdict(int) if branch.guarded_below else self.used
         self.pinned: Resources = defaultdict(int)
         self.gathered: Resources = defaultdict(int)
         """Idle room kept for a gang below it that has waited too long."""
@@ -49,23 +52,29 @@ class Account:
 
     def judged(self, requested: Iterable[str]) -> list[str]:
         """The resources in which a job that requests these is judged here."""
-        return sorted(self.named.intersection(requested) or set(requested) - {PODS})
+        key = tuple(requested)
+        if key not in self._judged:
+            self._judged[key] = sorted(self.named.intersection(key) or set(key) - {PODS})
+        return self._judged[key]
 
     def books(self, resource: str) -> int:
         return max(self.holds[resource], self.guarantee.get(resource, 0))
 
     def add(self, requests: Mapping[str, int], sign: int = 1, *, pinned: bool = False) -> None:
         """Counts a pod here and at every level above; a sign of -1 takes it out again."""
-        for resource, size in requests.items():
-            amount = growth = sign * size
-            for level in self.levels:
-                level.used[resource] += amount
-                before = level.holds[resource]
-                level.holds[resource] = before + growth
-                if floor := level.guarantee.get(resource):
-                    growth = max(before + growth, floor) - max(before, floor)
-                if pinned:
-                    level.pinned[resource] += amount
+        amounts = growth = [(resource, sign * amount) for resource, amount in requests.items()]
+        for level in self.levels:
+            used, holds = level.used, level.holds
+            for resource, amount in amounts:
+                used[resource] += amount
+            for resource, amount in growth if holds is not used else ():
+                holds[resource] += amount
+            if level.guarantee:
+                growth = [
+                    (r, level.books(r) - max(holds[r] - n, level.guarantee.get(r, 0))) for r, n in growth
+                ]
+            for resource, amount in amounts if pinned else ():
+                level.pinned[resource] += amount
 
 
 class Ledger:
@@ -92,17 +101,13 @@ class Ledger:
             message = f"Queue {account.name} is a parent but has jobs; jobs belong in leaves."
             account.fault = Reason("jobs-in-parent", message, {"queue": account.name})
         account.fault = account.fault or (parent.fault if parent else territory.fault)
-        account.used.update(self._used.get(account.name, {}))
-        account.holds.update(account.used)
-        account.pinned.update(self._pinned.get(account.name, {}))
-        account.children = [self._open(child, account, territory) for child in branch.children]
+        account.children = children = [self._open(child, account, territory) for child in branch.children]
         account.end = len(self.accounts)
-        for child in account.children:
-            for resource in {*child.holds, *child.guarantee}:
-                account.used[resource] += child.used[resource]
-                account.holds[resource] += child.books(resource)
-            for resource, amount in child.pinned.items():
-                account.pinned[resource] += amount
+        used, pinned = self._used.get(account.name, {}), self._pinned.get(account.name, {})
+        account.used.update(total([used, *(child.used for child in children)]) if children else used)
+        account.pinned.update(total([pinned, *(child.pinned for child in children)]) if children else pinned)
+        if branch.guarded_below:
+            account.holds.update(total([used, *(largest([c.holds, c.guarantee]) for c in children)]))
         return account
 
 

@@ -26,6 +26,11 @@ class Branch:
     judged: frozenset[str] = frozenset()
     fault: Reason | None = None  # its own; those above it apply too
 
+    @property
+    def guarded_below(self) -> bool:
+        """Without a guarantee below it, a queue holds just what it uses."""
+        return any(child.guarantee for child in self.children)
+
     def walk(self) -> Iterator["Branch"]:
         """Itself and all below it, parents first."""
         yield self

@@ -8,7 +8,9 @@ from hashlib import blake2b
 import numpy as np
 
 from berth.core.model.fleet import Mask
+from berth.core.model.quantities import Resources
 from berth.core.queues.admission import over_max
+from berth.core.queues.ledger import Account
 from berth.core.reclaim.asks import Ask
 from berth.core.reclaim.placement import regions
 from berth.core.reclaim.rules import Reach
@@ -20,16 +22,20 @@ from berth.core.reclaim.work import Work
 
 FORGET = 600
 """Seconds after which a search that ran out of work is tried again, even if nothing seems to have changed."""
+_SACRIFICE = 2
+"""On a large cluster, no claim is sought for which the claimant's own side must give up more than so many of the
+largest pods just to get within its share. Such a claim is legal, but may cost hundreds of pods to place one."""
 
 
 class Hunt:
     """The search for one ask's victims."""
 
-    def __init__(self, trial: Trial, stock: Stock) -> None:
+    def __init__(self, trial: Trial, stock: Stock, work: Work) -> None:
+        self._work = work
         self._trial, self._stock, self._rules = trial, stock, trial.rules
         self._ask: Ask = trial.ask
         self._has_juniors = (
-            stock.lowest.get(trial.rules.account.index, trial.ask.job.priority) < trial.ask.job.priority
+            stock.lots.lowest.get(trial.rules.account.index, trial.ask.job.priority) < trial.ask.job.priority
         )
         self._chosen: dict[Reach, Mask] = {}
 
@@ -37,13 +43,14 @@ class Hunt:
         """True if R1 leaves nobody to take, which is known without looking at any node."""
         return not self._has_juniors and self._rules.overshoot(self._rules.account, owed=False) is not None
 
-    def run(self, work: Work) -> Claim | None:
+    def run(self) -> Claim | None:
+        work = self._work
         search = Search(self._trial, self._stock, work.polish)
         for tier, reaches in enumerate(self._tiers()):
             ceilings = self._ceilings(tier, reaches[-1])
             while ceilings and not search.best:
                 last = tier > 0 and len(ceilings) == 1
-                steps = (work.left - search.steps) // (1 if last else 3)
+                steps = work.left - search.steps if last else work.glance
                 if self._attempt(search, (tier, ceilings[0]), reaches, steps):
                     ceilings = ceilings[1:]
                 else:
@@ -61,10 +68,10 @@ class Hunt:
     def digest(self) -> str:
         """Changes when something does that the search depends on."""
         session, reach = self._trial.session, self._widest
-        shelf = self._shelf((1, self._stock.priorities[-1]), reach)
+        shelf = self._shelf((1, self._stock.lots.priorities[-1]), reach)
         room = session.free_later + shelf.room
         nodes = np.any([shape.fits(room) for shape in self._ask.counts], axis=0)
-        queues = {*self._stock.homes(shelf.chosen), self._rules.account}
+        queues = {*self._stock.lots.homes(shelf.chosen), self._rules.account}
         accounts = sorted({level for queue in queues for level in queue.path}, key=lambda level: level.index)
         facts = [
             [
@@ -96,24 +103,40 @@ class Hunt:
         for level in rules.account.path:
             relief = None
             if hopeful and (reach.own or reach.owed) and rules.overshoot(level, owed=True):
-                relief = self._stock.total(self._choose(reach), level)
+                relief = self._relief(reach, level)
             if rules.overshoot(level, owed=False, relief=relief):
                 break
             reach = Reach((*reach.owed, not rules.overshoot(level, owed=True, relief=relief)), reach.own)
         return reach
 
+    def _relief(self, reach: Reach, level: Account) -> Resources:
+        """The most that could leave one of the claimant's own levels, so that it may reach further."""
+        lots, rules = self._stock.lots, self._rules
+        relief = lots.total(self._choose(reach), level)
+        if self._work.exact:
+            return relief
+        modest = {
+            r: min(amount, rules.request.get(r, 0) + _SACRIFICE * lots.largest[r])
+            for r, amount in relief.items()
+        }
+        if rules.overshoot(level, owed=False, relief=modest) and not rules.overshoot(
+            level, owed=False, relief=relief
+        ):
+            self._work.exhausted = True
+        return modest
+
     def _choose(self, reach: Reach) -> Mask:
         if reach not in self._chosen:
-            self._chosen[reach] = self._stock.choose(self._rules, reach, self._ask.job.priority)
+            self._chosen[reach] = self._stock.lots.choose(self._rules, reach, self._ask.job.priority)
         return self._chosen[reach]
 
     def _shelf(self, name: tuple[int, int], reach: Reach) -> Shelf:
-        kept: Hashable = name, len(reach.owed) == len(self._rules.account.path)
-        return self._stock.shelf(kept, self._stock.up_to(self._choose(reach), name[1]))
+        kept: Hashable = name, reach.owed, frozenset(self._ask.request)
+        return self._stock.shelf(kept, self._stock.lots.up_to(self._choose(reach), name[1]))
 
     def _ceilings(self, tier: int, reach: Reach) -> list[int]:
         """The top priorities worth trying, from the lowest at which the candidates could be enough."""
-        ceilings = self._stock.priorities_in(self._choose(reach))
+        ceilings = self._stock.lots.priorities_in(self._choose(reach))
 
         def enough(ceiling: int) -> bool:
             return any(True for _ in self._regions(self._shelf((tier, ceiling), reach)))
@@ -127,7 +150,9 @@ class Hunt:
         if excess := over_max(account, self._ask.request):
             level, resource, after, limit = excess
             sheltered = any(resource in below.guarantee for below in account.path)  # It need only not grow.
-            if self._stock.total(shelf.chosen, level).get(resource, 0) < (1 if sheltered else after - limit):
+            if self._stock.lots.total(shelf.chosen, level).get(resource, 0) < (
+                1 if sheltered else after - limit
+            ):
                 return iter(())
         return regions(session.fleet, self._ask, session.free_later + shelf.room)
 

@@ -42,6 +42,8 @@ class Granter:
         self.holds: list[Hold] = []
         self.dead_ends: dict[str, str] = {}
         self.cut_short: set[str] = set()
+        self.hurried = False
+        """Some search got less than its usual work, which the next session can give it."""
 
     def reinstate(self, holds: Sequence[Hold]) -> set[str]:
         """Repeats the decisions that are still right. Returns the jobs that lost room vacated for them."""
@@ -134,7 +136,8 @@ class Granter:
 
     def _hunt(self, ask: Ask, key: Hashable) -> Claim | None:
         self._stock = self._stock or Stock(self._session)
-        hunt = Hunt(Trial(self._session, ask), self._stock)
+        work = self._allowance.grant(len(ask.pods))
+        hunt, granted = Hunt(Trial(self._session, ask), self._stock, work), work.left
         self._failures[key] = False
         if hunt.hopeless():
             return None
@@ -142,15 +145,15 @@ class Granter:
         if known and known == hunt.digest():
             self._failures[key], self._digests[key] = True, known
             return None
-        work = self._allowance.grant(len(ask.pods))
-        granted = work.left
-        if claim := hunt.run(work):
+        if claim := hunt.run():
             del self._failures[key]
             return claim
         self._allowance.charge(granted - work.left)
         self._failures[key] = work.exhausted
-        if work.exhausted and work.full:
-            self._digests[key] = hunt.digest()
+        if work.exhausted and granted - work.left > work.glance:
+            self.hurried |= not work.full
+            if work.full:
+                self._digests[key] = hunt.digest()
         return None
 
     def _may_fit(self, ask: Ask) -> bool:
@@ -197,8 +200,8 @@ class Granter:
         self.cut_short.discard(ask.job.id)
         self.dead_ends.pop(ask.job.id, None)
         if self._stock:
-            self._stock.changed(session.account(ask.job))
+            self._stock.lots.changed(session.account(ask.job))
             for victim in (victim for unit in claim.victims for victim in unit):
-                self._stock.changed(victim.account)
+                self._stock.lots.changed(victim.account)
                 self._stock.strike(victim)
         return claim

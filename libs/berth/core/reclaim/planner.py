@@ -123,9 +123,8 @@ class Planner:
         for job in jobs:
             if session.backlog(job):
                 times += [session.cooling_until(job), 0 if job.created is None else overdue_at(session, job)]
-        if self._granter.cut_short:
-            unsearched = self._granter.cut_short - memory.dead_ends.keys()
-            times.append(session.now + 1 if unsearched else (session.now // FORGET + 1) * FORGET)
+        if memory.dead_ends:
+            times.append(session.now + 1 if self._granter.hurried else (session.now // FORGET + 1) * FORGET)
         return (time for time in times if time > session.now)
 
 

@@ -1,11 +1,13 @@
 """R1 to R3 and R6: what the queues ask of a claim. The ledger must already be without the victims."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from berth.core.model.quantities import Resources
 from berth.core.queues.admission import Excess, over_max
 from berth.core.queues.ledger import Account
+
+_Tests = list[tuple[Account, list[tuple[str, int]]]]
 
 
 class Step(NamedTuple):
@@ -59,33 +61,37 @@ class Rules:
         limits = line(level, owed)
         return [r for r in self.contested(level, victim) if level.holds[r] > limits.get(r, 0)]
 
-    def could_be_last(self, step: Step, owed: Sequence[bool]) -> bool:
-        return not self.stuck([step], owed)
+    def may_come_next(self, step: Step, owed: Sequence[bool]) -> bool:
+        """True if R2 and R3 plainly allow a step that has not been taken yet."""
+        depth, levels = self.fork(step.account)
+        return not depth or (
+            not step.account.guarded
+            and all(self.above(level, step.request, owed=owed[depth - 1]) for level in levels)
+        )
 
-    def stuck(self, steps: Sequence[Step], owed: Sequence[bool]) -> list[Step]:
-        """R2 and R3: the steps that no order makes legal.
-
-        Whichever step could have come last is put back, until none is left. That only ever helps the others.
-        """
-        left = [(step, self._tests(step, owed)) for step in steps]
+    def in_some_order(self, steps: Sequence[Step], owed: Sequence[bool]) -> bool:
+        """R2 and R3. Whichever step could have come last is put back, which only ever helps the others."""
+        left = [(step, tests) for step in steps if (tests := self._tests(step, owed))]
         restored: list[Step] = []
-        while left:
-            before, rest = len(restored), []
+        while not all(_passes(tests) for _, tests in left):
+            before, rest = len(left), []
             for step, tests in left:
                 step.account.add(step.request)
-                if all(any(level.holds[r] > limit for r, limit in limits) for level, limits in tests):
+                if _passes(tests):
                     restored.append(step)
                 else:
                     step.account.add(step.request, -1)
                     rest.append((step, tests))
             left = rest
-            if len(restored) == before:
+            if len(left) == before:
                 break
+        else:
+            left = []
         for step in restored:
             step.account.add(step.request, -1)
-        return [step for step, _ in left]
+        return not left
 
-    def _tests(self, step: Step, owed: Sequence[bool]) -> list[tuple[Account, list[tuple[str, int]]]]:
+    def _tests(self, step: Step, owed: Sequence[bool]) -> _Tests:
         """For each of the victim's levels, the resources that pass R3, each with its line."""
         depth, levels = self.fork(step.account)
         return [
@@ -104,15 +110,20 @@ class Rules:
         """For each depth from 1 on, whether the line is what is owed."""
         return [not self.overshoot(level, owed=True) for level in self.account.path]
 
-    def lacks(self, steps: Sequence[Step]) -> list[Excess] | None:
+    def lacks(self, make_steps: Callable[[], Sequence[Step]]) -> list[Excess] | None:
         """None if A2 and R1 to R3 hold. Otherwise the excesses of which further victims must cure one."""
         if excess := over_max(self.account, self.request):
             return [excess]
+        steps = make_steps()
         path, depths = self.account.path, {self.fork(step.account)[0] for step in steps}
         for level in path[: max(depths, default=0)]:
             if excess := self.overshoot(level, owed=False):
                 return [excess]
-        if not self.stuck(steps, self.lines()):
+        if self.in_some_order(steps, self.lines()):
             return None
         excesses = (self.overshoot(path[depth - 1], owed=True) for depth in sorted(depths) if depth)
         return [excess for excess in excesses if excess]
+
+
+def _passes(tests: _Tests) -> bool:
+    return all(any(level.holds[r] > limit for r, limit in limits) for level, limits in tests)

@@ -118,7 +118,10 @@ class Session:
             self.taken.update(unit)
         else:
             self.taken.difference_update(unit)
-        self._running[job.id] = [pod for pod in job.running if self.candidates.of(pod) not in self.taken]
+        whole = sign > 0 and len(unit) == len(job.running)
+        self._running[job.id] = (
+            () if whole else [p for p in job.running if self.candidates.of(p) not in self.taken]
+        )
 
     def seat(self, pod: Pod, node: int, sign: int = 1) -> None:
         """Puts a pod on a node as it will be later; a sign of -1 takes it off."""

@@ -34,26 +34,25 @@ def _sparable(trial: Trial, job_id: str) -> Iterator[list[Candidate]]:
     job, session = victims[0].job, trial.session
     if not session.running(job):
         core = set(map(id, core_of(job, [victim.pod for victim in _with_room(trial, victims)])))
-        if core:
+        if len(core) >= min(job.minimum, len(victims)):
             yield [victim for victim in victims if id(victim.pod) in core]
     for victim in reversed(victims):
-        if victim in session.taken and session.running(job):
+        if victim in session.taken and session.running(job) and _with_room(trial, [victim]):
             yield [victim]
 
 
 def _with_room(trial: Trial, victims: list[Candidate]) -> list[Candidate]:
     """As many of the victims as fit beside the claimant's pods."""
-    needed: dict[int | None, set[int]] = {}
+    session, fitting = trial.session, []
+    room: dict[int | None, dict[str, int]] = {}
     for i, node in trial.seats.items():
-        needed.setdefault(node, set()).update(row for row, _ in trial.ask.shapes[i].needs)
-    fleet = trial.session.fleet
-    room = {node: trial.session.free_later[:, node].copy() for node in needed}
-    fitting = []
+        needs = trial.ask.shapes[i].needs
+        room.setdefault(node, {}).update(
+            (session.fleet.resources[row], session.free_later[row, node]) for row, _ in needs
+        )
     for victim in victims:
-        if victim.node in room:
-            left = room[victim.node] - fleet.vector(victim.pod.requests)
-            if any(left[row] < 0 for row in needed[victim.node]):
-                continue
+        left = {r: amount - victim.pod.requests.get(r, 0) for r, amount in room.get(victim.node, {}).items()}
+        if min(left.values(), default=0) >= 0:
             room[victim.node] = left
-        fitting.append(victim)
+            fitting.append(victim)
     return fitting

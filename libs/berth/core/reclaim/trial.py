@@ -123,4 +123,4 @@ class Trial:
         return not waiting
 
     def is_legal(self) -> bool:
-        return self.has_room() and self.rules.lacks(self.steps()) is None
+        return self.has_room() and self.rules.lacks(self.steps) is None

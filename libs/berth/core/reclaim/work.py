@@ -40,7 +40,9 @@ class Work:
     """The steps that one job's search may take."""
 
     left: int
+    glance: int = 0  # how many to spend on a cheap class of victims before turning to all of them
     polish: int = 0  # how many more to spend on a cheaper claim once one is found
+    exact: bool = False  # the cluster is small enough to try everything
     full: bool = True  # the session had enough left to give the usual amount
     exhausted: bool = False
 
@@ -49,18 +51,21 @@ class Allowance:
     """Shares a session's work among its searches, so that a few hopeless ones cannot use it up."""
 
     def __init__(self, nodes: int, movable: int, waiting: int) -> None:
-        self._nodes = nodes
-        self._small = movable <= SMALL
-        self._usual = 30_000 if self._small else 2_000 + 4 * nodes
-        self._left = 3 * self._usual
-        self._polish = 2_000 if movable > 50_000 else 20_000
-        self._rivals = min(max(waiting, 4), 100)
+        self._nodes, self._small = nodes, movable <= SMALL
+        self._usual = 40_000 if self._small else 2_000 + nodes
+        self._left = 2 * self._usual
+        plenty = min(2_000, max(100, 4_000_000 // (movable + 1)))
+        self._polish = 5_000 if self._small else plenty * 4 // max(4, waiting)
 
     def grant(self, pods: int) -> Work:
-        steps = min(self._usual, self._left)
-        polish = 5_000 if self._small else self._polish // self._rivals
-        self._polish -= 0 if self._small else polish
-        return Work(steps + 60 * (pods + 1), polish, full=steps == self._usual)
+        steps, least = min(self._usual, self._left), 12 * (pods + 1)
+        return Work(
+            steps + 4 * least,
+            least + min(steps // 4, 2 * self._polish),
+            self._polish,
+            self._small,
+            steps == self._usual,
+        )
 
     def placing(self, pods: int) -> Work:
         """For a placement without victims, which backtracks only where pods differ or mind each other."""

@@ -16,7 +16,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="finds processes
 
 
 def test_ready_means_ready_and_ctrl_c_stops_everything(tmp_path):
-    state = save(tmp_path / "state.json", gpu_pod("piped", 1))
+    state = save(tmp_path / "state.json", gpu_pod("piped", 9))
     port = free_port()
     words = ("up", "-f", CLUSTER, "-f", "-", "--cluster", "lab.one", "--port", port)
     with state.open() as stdin, Launched(tmp_path, *words, stdin=stdin) as up:

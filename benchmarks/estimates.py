@@ -81,7 +81,8 @@ def whole_process() -> float:
         state, workload = Path(folder, "state.yaml"), Path(folder, "workload.yaml")
         state.write_text(SMALL_STATE)
         workload.write_text(SMALL_WORKLOAD)
-        command = [Path(sys.executable).with_name("berth"), "estimate", "-f", state, "--workload", workload]
+        berth = Path(sys.executable).with_name("berth")
+        command: list[str | Path] = [berth, "estimate", "-f", state, "--workload", workload]
         times = []
         for _ in range(REPEATS):
             start = time.perf_counter()

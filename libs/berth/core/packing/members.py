@@ -69,7 +69,7 @@ def less(member: MemberCluster, components: Sequence[Component], sets: int) -> M
     )
     if (question := on_grades(member, components)) is None:
         return member
-    left = question.puzzle.room - question.puzzle.needs @ pack(question.puzzle, (), sets, Work()).placed
+    left = question.puzzle.left(pack(question.puzzle, (), sets, Work()).placed)
     first, kinds = distinct(left)
     rooms = (dict(zip(question.resources, room, strict=True)) for room in left[:, first].T.tolist())
     return replace(member, grades=tuple(map(Grade, range(len(first)), rooms, np.bincount(kinds).tolist())))

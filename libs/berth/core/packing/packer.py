@@ -20,6 +20,12 @@ _STEPS_A_BRANCH = 2_000_000
 def pack(puzzle: Puzzle, ties: Sequence[Tie], most: int, work: Work) -> Packing:
     """At most `most` sets. The count is below the bound only if the search could not close the gap."""
     puzzle, ties = folded(puzzle, ties)
+    useful = np.flatnonzero(puzzle.caps.any(axis=0))
+    if not ties and 0 < len(useful) < puzzle.caps.shape[1]:
+        fewer = puzzle._replace(room=puzzle.room.take(useful, axis=1), caps=puzzle.caps.take(useful, axis=1))
+        found, placed = pack(fewer, ties, most, work), np.zeros_like(puzzle.caps)
+        placed[:, useful] = found.placed
+        return found._replace(placed=placed)
     best, bound = Packing(0, 0, np.zeros_like(puzzle.caps)), 0
     for tried, (hope, branch) in enumerate(branches(puzzle, ties)):
         hope = min(hope, most)

@@ -36,9 +36,14 @@ class Puzzle(NamedTuple):
 
     def spare(self, component: int, placed: Ints) -> Ints:
         """How many more replicas of a component each node takes."""
-        more = slots(self.room - self.needs @ placed, self.needs[:, component])
-        more = np.minimum(more, self.caps[component] - placed[component])
-        return np.where(placed[self.clashes[component]].any(axis=0), 0, more)
+        more = slots(self.left(placed), self.needs[:, component])
+        np.minimum(more, self.caps[component] - placed[component], out=more)
+        for rival in self.clashes[component].nonzero()[0]:
+            more[placed[rival] > 0] = 0
+        return more
+
+    def left(self, placed: Ints) -> Ints:
+        return np.asarray(self.room - np.einsum("rc,cn->rn", self.needs, placed))
 
 
 class Packing(NamedTuple):
@@ -72,15 +77,16 @@ def unconstrained(room: Ints, needs: Ints, replicas: Sequence[int]) -> Puzzle:
 def ceiling(puzzle: Puzzle) -> int:
     """A quick bound: each component on its own, and each resource as if the nodes were one."""
     bounds: list[int] = (puzzle.caps.sum(axis=1) // puzzle.replicas).tolist()
-    for room, needs in zip(_usable(puzzle), puzzle.needs.tolist(), strict=True):
+    for room, needs in zip(exact_sums(_usable(puzzle)), puzzle.needs.tolist(), strict=True):
         if a_set := sum(need * n for need, n in zip(needs, puzzle.replicas.tolist(), strict=True)):
-            bounds.append(exact_sum(room) // a_set)
+            bounds.append(room // a_set)
     return min(bounds)
 
 
-def exact_sum(amounts: Ints) -> int:
-    """A sum that may exceed 64 bits."""
-    return (int((amounts >> 32).sum()) << 32) + int((amounts & 0xFFFFFFFF).sum())
+def exact_sums(room: Ints) -> list[int]:
+    """Of each resource. They may exceed 64 bits."""
+    halves = (room >> 32).sum(axis=1).tolist(), (room & 0xFFFFFFFF).sum(axis=1).tolist()
+    return [(high << 32) + low for high, low in zip(*halves, strict=True)]
 
 
 def alike_nodes(puzzle: Puzzle) -> tuple[Puzzle, Ints]:
@@ -116,7 +122,7 @@ def distinct(table: Ints) -> tuple[Ints, Ints]:
 
 def first_of(counts: Ints, wanted: int | Ints) -> Ints:
     """The counts, cut off once they add up to `wanted`."""
-    return np.asarray(np.clip(wanted - (np.cumsum(counts) - counts), 0, counts))
+    return np.asarray(np.minimum(np.maximum(wanted - (counts.cumsum() - counts), 0), counts))
 
 
 def ranges(lengths: Ints) -> tuple[Ints, Ints]:

@@ -19,7 +19,7 @@ class Sequencer:
     def __init__(self, puzzle: Puzzle, ties: Sequence[Tie], work: Work) -> None:
         self._puzzle, self._ties, self._work = puzzle, ties, work
         shares = puzzle.room / np.maximum(puzzle.room.max(axis=1, keepdims=True), 1)
-        self._tightest_first = np.argsort(shares.sum(axis=0), kind="stable")
+        self._tightest_first = _by(shares.sum(axis=0), np.flatnonzero(puzzle.caps.any(axis=0)))
         self.order: list[int] = np.argsort(puzzle.caps.sum(axis=1) / puzzle.replicas, kind="stable").tolist()
         """The components, the one with the least room first."""
 
@@ -32,7 +32,8 @@ class Sequencer:
         tied = {tie.component for tie in self._ties}
         tied |= {c for tie in self._ties for c in np.flatnonzero(tie.others).tolist()}
         placed = np.zeros_like(puzzle.caps)
-        for group in ([c for c in self.order if c in tied], [c for c in self.order if c not in tied]):
+        groups = [c for c in self.order if c in tied], [c for c in self.order if c not in tied]
+        for group in filter(None, groups):
             for limit in limits:
                 self.extend(placed, demand, group, limit)
             if (placed[group].sum(axis=1) < demand[group]).any():
@@ -53,7 +54,7 @@ class Sequencer:
             passes += 1
 
     def _batch(self, c: int, placed: Ints, limit: Ints, wanted: int) -> Ints:
-        free = np.clip(limit - placed[c], 0, self._puzzle.spare(c, placed))
+        free = np.minimum(np.maximum(limit - placed[c], 0), self._puzzle.spare(c, placed))
         mine = [tie for tie in self._ties if tie.component == c]
         spreads = [tie for tie in mine if isinstance(tie, Balance) and tie.others[c]]
         widest = min(spreads, key=lambda tie: len(tie.skew.counts), default=None)

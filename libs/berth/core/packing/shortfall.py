@@ -7,7 +7,7 @@ import numpy as np
 from berth.core.model.fleet import Ints, Mask
 from berth.core.model.quantities import LARGEST, PODS, approximate, describe
 from berth.core.model.reasons import Reason
-from berth.core.packing.puzzle import Packing, exact_sum
+from berth.core.packing.puzzle import Packing, exact_sums
 from berth.core.packing.question import Question
 from berth.core.packing.sequence import Sequencer
 from berth.core.packing.work import Work
@@ -29,8 +29,7 @@ def shortfall(question: Question, packing: Packing, work: Work) -> Iterator[Reas
 
 
 def _causes(question: Question, c: int, placed: Ints) -> Iterator[_Cause]:
-    room, needs = question.puzzle.room, question.puzzle.needs
-    left = room - needs @ placed
+    left, needs = question.puzzle.left(placed), question.puzzle.needs
     barred = dict(question.barred[c])
     filtered = _union(barred, left.shape[1])
     for tie in question.ties:
@@ -45,7 +44,7 @@ def _causes(question: Question, c: int, placed: Ints) -> Iterator[_Cause]:
         return
     roomy = (left >= needs[:, c, None]).all(axis=0)
     if not (roomy & ~filtered).any():
-        yield _scarcity(question, left[:, ~filtered], needs[:, c])
+        yield _scarcity(question, left.compress(~filtered, axis=1), needs[:, c])
     if (wasted := roomy & _union(barred, len(filtered))).any():
         yield (
             "nodes-barred",
@@ -57,11 +56,11 @@ def _causes(question: Question, c: int, placed: Ints) -> Iterator[_Cause]:
 def _scarcity(question: Question, left: Ints, need: Ints) -> _Cause:
     """Names the fewest resources that between them rule out every node."""
     short, culprits = left < need[:, None], []
-    frees = [exact_sum(row) for row in left]
+    frees = exact_sums(left)
     plenty = [free / wanted if wanted else np.inf for free, wanted in zip(frees, need.tolist(), strict=True)]
     while short.shape[1]:
         culprits.append(int(np.lexsort([plenty, -short.sum(axis=1)])[0]))
-        short = short[:, ~short[culprits[-1]]]
+        short = short.compress(~short[culprits[-1]], axis=1)
     wanted = {question.resources[r]: int(need[r]) for r in sorted(culprits)}
     if len(wanted) > 1:
         *most, last = ("a pod slot" if r == PODS else describe({r: n}) for r, n in wanted.items())

@@ -133,7 +133,7 @@ def _objects(
     try:
         opening = memoryview(raw)[0]
         if opening not in b"{[":
-            raise FieldError("", "expected a Kubernetes object, with an apiVersion and a kind")
+            raise FieldError("", f"expected a Kubernetes object, with an apiVersion and a kind{_hint(raw)}")
         head = decode(raw, _Head) if opening in b"{" else _Head(kind="List", items=raw)
         api_version, kind = head.api_version or api_version, head.kind or kind
         if head.components and not (api_version or kind):
@@ -151,6 +151,13 @@ def _objects(
     inherited = (api_version, kind.removesuffix("List")) if kind != "List" else ("", "")
     for i, item in enumerate(items or ()):
         yield from _objects(item, f"{origin}, items[{i}]", is_json, *inherited)
+
+
+def _hint(scalar: Raw) -> str:
+    text = bytes(scalar)
+    if ":\N{NO-BREAK SPACE}".encode() in text:
+        return "; a colon is followed by a no-break space"
+    return "; JSON has no comments" if text.startswith((b'"//', b'"/*')) else ""
 
 
 def _refuse_duplicate_keys(raw: Raw, decoder: msgspec.json.Decoder[Any]) -> None:

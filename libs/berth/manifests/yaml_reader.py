@@ -17,6 +17,7 @@ ALIAS_FACTOR = 20  # and this many times its length
 
 _NULLS = frozenset(("", "~", "null", "Null", "NULL"))
 _MERGE = "<<"
+_HINTS = {"\t": "; indent with spaces, not tabs", "`": "; remove the Markdown fence"}
 
 
 def documents(text: str, file: str) -> Iterator[tuple[int, Any]]:
@@ -30,6 +31,7 @@ def documents(text: str, file: str) -> Iterator[tuple[int, Any]]:
         mark = error.problem_mark
         place = f"{file}:{mark.line + 1}:{mark.column + 1}" if mark else file
         context = f" {error.context}" if error.context else ""
+        context += _HINTS.get(text[mark.index : mark.index + 1], "") if mark else ""
         raise InputError(f"{place}: not valid YAML or JSON: {error.problem}{context}") from None
     except (yaml.YAMLError, UnicodeError):
         raise InputError(f"{file}: not YAML or JSON: it holds a control character") from None

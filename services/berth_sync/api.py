@@ -1,8 +1,8 @@
 """Raw reads from the API server. kubernetes-asyncio does the credentials; its models are too slow."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import aiohttp
 import msgspec
@@ -77,8 +77,8 @@ async def load_configuration(kubeconfig: str, context: str = "") -> Configuratio
 class Api:
     """Raises `RefusedError`, or `UnavailableError` when the fault is not one resource's."""
 
-    def __init__(self, configuration: Configuration) -> None:
-        self._configuration = configuration
+    def __init__(self, configuration: Configuration, reload: Callable[[], Awaitable[Configuration]]) -> None:
+        self._configuration, self._reload = configuration, reload
         self._rest = RESTClientObject(configuration)
 
     async def aclose(self) -> None:
@@ -121,19 +121,13 @@ class Api:
     async def _get(
         self, path: str, seconds: float, query: dict[str, Any] | None = None
     ) -> AsyncIterator[aiohttp.ClientResponse]:
-        host = str(self._configuration.host)
-        headers = {
-            auth["key"]: auth["value"] for auth in (await self._configuration.auth_settings()).values()
-        }
+        host = self._configuration.host
         try:
-            response = await self._rest.request(
-                "GET",
-                host.rstrip("/") + path,
-                query,
-                headers,
-                _preload_content=False,
-                _request_timeout=seconds,
-            )
+            response = await self._send(path, seconds, query)
+            if response.status == 401:  # the token may have been rotated
+                response.close()
+                self._configuration = await self._reload()
+                response = await self._send(path, seconds, query)
             async with response:
                 if response.status == 401:
                     raise UnavailableError(f"the API server at {host} does not accept the credentials")
@@ -144,6 +138,16 @@ class Api:
             raise UnavailableError(
                 f"cannot reach the API server at {host}: {str(error) or 'timed out'}"
             ) from None
+
+    async def _send(self, path: str, seconds: float, query: dict[str, Any] | None) -> aiohttp.ClientResponse:
+        url = str(self._configuration.host).rstrip("/") + path
+        headers = {
+            auth["key"]: auth["value"] for auth in (await self._configuration.auth_settings()).values()
+        }
+        sent = self._rest.request(
+            "GET", url, query, headers, _preload_content=False, _request_timeout=seconds
+        )
+        return cast(aiohttp.ClientResponse, await sent)
 
 
 async def _events(response: aiohttp.ClientResponse) -> AsyncIterator[WatchEvent]:

@@ -4,8 +4,10 @@ import asyncio
 import logging
 import time
 from contextlib import aclosing
+from functools import partial
+from typing import cast
 
-from berth.bus.tasks import Complaints, persist, race
+from berth.bus.tasks import Complaints, persist, race, wait_for
 from berth.core.model.cluster import AnyRecord, Ref
 from berth.manifests.catalog import Catalog
 from berth.manifests.kinds import WATCHED
@@ -23,10 +25,11 @@ _QUIET, _LONGEST_LOOK = 0.05, 0.25
 class Kubernetes(Source):
     def __init__(self, kubeconfig: str, context: str) -> None:
         super().__init__()
-        self._kubeconfig, self._context = kubeconfig, context
+        self._load = partial(load_configuration, kubeconfig, context)
         self._catalog = Catalog()
         self._outage = ""
         self._served: set[str] = set()
+        self._regrouped = asyncio.Event()
         self._behind = {kind.resource for kind in WATCHED}
         self._positions: dict[str, tuple[str, str]] = {}  # resource -> its path, and the version to resume at
         self._heard = 0.0
@@ -37,7 +40,8 @@ class Kubernetes(Source):
         return self._outage or reading or ""
 
     def changes(self) -> tuple[list[AnyRecord], list[Ref]]:
-        return self._catalog.changes()
+        put, drop = self._catalog.changes()
+        return cast(list[AnyRecord], put), drop
 
     async def look(self) -> None:
         """Kubernetes cannot say that a watch has caught up, so this waits for the watches to fall quiet."""
@@ -50,9 +54,9 @@ class Kubernetes(Source):
         await persist("reading the cluster", self._connected, pause=0.5)
 
     async def _connected(self) -> None:
-        """The credentials are loaded for each connection, which is how rotated ones are picked up."""
+        """When one watch fails for a reason that is not its own, all start again from where they were."""
         try:
-            async with aclosing(Api(await load_configuration(self._kubeconfig, self._context))) as api:
+            async with aclosing(Api(await self._load(), self._load)) as api:
                 self._served, self._outage = await api.served(), ""
                 await race(self._probe(api), *(self._follow(api, kind) for kind in WATCHED))
         except Exception as error:
@@ -65,7 +69,9 @@ class Kubernetes(Source):
         """A watch on a server that has frozen is as silent as one on a quiet cluster."""
         while True:
             await asyncio.sleep(_PROBE)
-            self._served = await api.served()
+            if (served := await api.served()) != self._served:
+                self._served = served
+                self._regrouped.set()
 
     async def _follow(self, api: Api, kind: Kind) -> None:
         complaints = Complaints(f"reading {kind.resource}")
@@ -78,7 +84,7 @@ class Kubernetes(Source):
                 else:
                     self._catalog.listed(kind, ())
                     self._caught_up(kind)
-                    await asyncio.sleep(_RETRY if self._paths(kind) else _PROBE / 4)
+                    await wait_for(self._regrouped, _RETRY if self._paths(kind) else None)
             except RefusedError as error:
                 if error.status == 429:
                     self._behind.add(kind.resource)

@@ -1,7 +1,10 @@
 import asyncio
+import json
 import signal
+from urllib.parse import urlsplit
 
 import pytest
+from kubernetes_asyncio.config import incluster_config
 
 from berth.bus.errors import BadRequestError
 from berth.core.model.cluster import Cluster
@@ -113,6 +116,20 @@ async def test_a_forbidden_kind_is_a_problem_and_a_rotated_token_is_picked_up(co
         who = [{"kind": "ServiceAccount", "name": "reader", "namespace": "default"}]
         control_plane.create(manifest(RBAC, "ClusterRoleBinding", "reader", roleRef=role, subjects=who))
         await watcher.until(lambda cluster: not cluster.of(Problem))
+
+
+async def test_in_a_pod_it_uses_the_service_account(control_plane, tmp_path, monkeypatch):
+    (token := tmp_path / "token").write_text(
+        json.loads(control_plane.kubeconfig.read_text())["users"][0]["user"]["token"]
+    )
+    monkeypatch.setattr(incluster_config, "SERVICE_TOKEN_FILENAME", str(token))
+    monkeypatch.setattr(incluster_config, "SERVICE_CERT_FILENAME", str(control_plane.folder / "tls.crt"))
+    monkeypatch.setenv("KUBERNETES_SERVICE_HOST", urlsplit(control_plane.url).hostname)
+    monkeypatch.setenv("KUBERNETES_SERVICE_PORT", str(urlsplit(control_plane.url).port))
+    control_plane.add_node("from-a-pod", {"cpu": 8})
+    watcher = Seen("")
+    async with running(watcher.source.run()):
+        await watcher.until(lambda cluster: "from-a-pod" in cluster.of(Node))
 
 
 @pytest.mark.parametrize("content", ["", "{", "clusters: 3"])

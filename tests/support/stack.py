@@ -5,6 +5,7 @@ import json
 import signal
 import time
 from contextlib import AsyncExitStack, ExitStack, asynccontextmanager
+from functools import partial
 from pathlib import Path
 
 from berth.bus import subjects
@@ -26,7 +27,9 @@ from tests.support.kubernetes import manifest
 from tests.support.servers import BERTH, Process
 
 SERVICES = ("sync", "estimator", "queues", "arbiter")
-LEASE = 2.0
+LEASE = 3.0
+
+_REPLICATED = {"estimator": Estimator, "queues": Accountant, "arbiter": partial(Arbiter, lease=LEASE)}
 
 
 def node(name, cpu):
@@ -131,18 +134,18 @@ class Local:
     async def __aexit__(self, *_):
         await self._stack.aclose()
 
-    async def start(self, service, cluster="default", *, source=None, settings=None, stale_after=10):
+    async def start(self, service, cluster="default", *, settings=None):
         """Returns the task; `cancel([task])` stops it cleanly."""
 
         async def serve():
             async with open_bus(settings or self.settings, service, patient=True) as bus:
                 if service == "sync":
-                    watched = source or Folder([str(self.folder / cluster)])
+                    watched = Folder([str(self.folder / cluster)])
                     publisher = Publisher(bus, SyncSettings(cluster=cluster, lease=LEASE), watched)
                     await race(watched.run(), publisher.serve())
-                replica = Replica(bus, cluster, stale_after)
-                kind = {"estimator": Estimator, "queues": Accountant, "arbiter": Arbiter}[service]
-                await race(replica.follow(), kind(bus, replica, *[LEASE] * (kind is Arbiter)).serve())
+                else:
+                    replica = Replica(bus, cluster, stale_after=10)
+                    await race(replica.follow(), _REPLICATED[service](bus, replica).serve())
 
         return await self._stack.enter_async_context(running(serve()))
 

@@ -20,8 +20,9 @@ async def race(*jobs: Coroutine[Any, Any, object]) -> None:
         done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
     finally:
         await cancel(tasks)
-    for task in done:
-        task.result()
+        failures = {task: task.exception() for task in tasks if not task.cancelled()}
+    if failure := next(filter(None, map(failures.get, done)), None):
+        raise failure
 
 
 async def cancel(tasks: Iterable[asyncio.Task[Any]]) -> None:

@@ -45,6 +45,7 @@ class Subscription:
         self._subject = subjects.decisions(cluster, queue)
         self._key = f"cursor.{subjects.token(durable)}" if durable else ""
         self._cursor = self._saved = Cursor()
+        self._end = 0  # of the stream, when last seen
         self._news = asyncio.Event()
         self._listening, self._span = AsyncExitStack(), ExitStack()
         self._complaints = Complaints(f"decisions of cluster {cluster}")
@@ -107,7 +108,16 @@ class Subscription:
             pause = 0.005 if await wait_for(self._news, pause) else min(2 * pause, 1.0)
 
     async def _next(self) -> Stored | None:
+        if self._cursor.position < self._end:
+            stored = await self._journal.after(self._cursor.position, self._subject)
+            if stored and stored.seq == self._cursor.position + 1:
+                return stored
+        return await self._next_checked()
+
+    async def _next_checked(self) -> Stored | None:
+        """A jump in the sequence may be other subjects' messages, or messages that are gone."""
         extent = await self._journal.extent()
+        self._end = extent.last
         start = max(extent.first - 1, 0)
         if not self._cursor.stream:
             self._cursor = Cursor(extent.identity, start)
@@ -120,7 +130,7 @@ class Subscription:
         stored = await self._journal.after(self._cursor.position, self._subject)
         skipped = stored is None or stored.seq > self._cursor.position + 1
         if skipped and (await self._journal.extent()).first > self._cursor.position + 1:
-            return await self._next()
+            return await self._next_checked()
         if stored is None:
             self._cursor = Cursor(extent.identity, extent.last)
         return stored

@@ -1,0 +1,1 @@
+"""Replays jobs through the core on a virtual clock. Only `readers` does IO."""

@@ -1,0 +1,107 @@
+"""Two models to compare berth with. They are not any real scheduler.
+
+Each is berth's planner with only the named behaviour changed, so order, placement and the choice of
+victims are the same.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from msgspec.structs import replace
+
+from berth.core.model.cluster import Cluster
+from berth.core.model.decisions import Decision, Memory, Plan
+from berth.core.model.jobs import Job
+from berth.core.model.pods import Group, Pod
+from berth.core.model.quantities import Resources, total
+from berth.core.model.queues import Queue
+from berth.core.queues.gangs import leaving_with
+from berth.core.queues.ledger import Account, Ledger
+from berth.core.reclaim.planner import decide
+from berth.core.reclaim.rules import Rules
+from berth.simulation.replay import victims
+
+_NEVER = 1e15
+
+
+def pod_by_pod(cluster: Cluster, now: float, memory: Memory) -> Plan:
+    """Keeps no hold or cool-down from one session to the next, and evicts for one pod at a time.
+
+    Gangs still start whole, and room that is being freed is counted before anybody else is evicted.
+    """
+    cluster = cluster.updated(replace(queue, max_wait=_NEVER) for queue in cluster.of(Queue).values())
+    victims_apart = _apart(cluster, (job for job in cluster.jobs.values() if len(job.running) >= job.minimum))
+    plan = decide(victims_apart, now, Memory(dead_ends=memory.dead_ends))
+    served = {d.job_id for d in plan.decisions if d.verdict in ("start", "claim", "reject")}
+    gangs = {
+        i: job for i, job in cluster.waiting.items() if i not in served and len(job.running) + 1 < job.minimum
+    }
+    if not gangs:
+        return plan
+    rest = decide(_apart(_after(victims_apart, plan.decisions), gangs.values()), now)
+    partial = (d for d in rest.decisions if d.job_id in gangs and d.evict)
+    checks = filter(None, (plan.next_check, rest.next_check))
+    return replace(plan, decisions=(*plan.decisions, *partial), next_check=min(checks, default=None))
+
+
+def _apart(cluster: Cluster, jobs: Iterable[Job]) -> Cluster:
+    """The cluster as if these jobs needed only one of their pods."""
+    gangs = {job.id for job in jobs if job.minimum > 1}
+    groups = (group for group in cluster.of(Group).values() if group.job in gangs)
+    return cluster.updated(replace(group, minimum=1, role_minimums={}) for group in groups)
+
+
+def _after(cluster: Cluster, decisions: Sequence[Decision]) -> Cluster:
+    """The cluster with the decisions carried out. What they place cannot be taken in the same session."""
+    pods = cluster.of(Pod)
+    placed = (replace(pods[key], node=n, critical=True) for d in decisions for key, n in d.placement.items())
+    leaving = (replace(pods[key], phase="terminating") for d in decisions for key in d.evict)
+    return cluster.updated([*placed, *leaving])
+
+
+def keep_deserved(cluster: Cluster, now: float, memory: Memory) -> Plan:
+    """Never takes a victim whose leaving puts its queue below deserved. All else is berth's, holds included.
+
+    Such victims are protected, and the session is planned again, until the plan has none.
+    """
+    while True:
+        plan = decide(cluster, now, memory)
+        spared = [replace(pod, critical=True) for pod in _straddlers(cluster, plan) if not pod.critical]
+        if not spared:
+            return plan
+        cluster = cluster.updated(spared)
+
+
+def _straddlers(cluster: Cluster, plan: Plan) -> Iterator[Pod]:
+    """The first victims that the plan may not take, and the pods of their queue that are as bad."""
+    if not any(victims(cluster, decision) for decision in plan.decisions):
+        return
+    ledger, pods = Ledger(cluster), cluster.of(Pod)
+    for decision in (decision for decision in plan.decisions if decision.placement):
+        rules = Rules(ledger.by_name[decision.queue], total(pods[k].requests for k in decision.placement))
+        taken: list[tuple[Account, Pod]] = []
+        for pod in victims(cluster, decision):
+            account = ledger.by_name[cluster.jobs[pod.job_id].queue]
+            if _sinks(rules, account, pod.requests):
+                for home, other in taken:
+                    home.add(other.requests)
+                yield pod
+                yield from _too_large(cluster, rules, account)
+                return
+            account.add(pod.requests, -1)
+            taken.append((account, pod))
+        rules.account.add(rules.request)
+
+
+def _too_large(cluster: Cluster, rules: Rules, account: Account) -> Iterator[Pod]:
+    for job in (job for job in cluster.jobs.values() if job.queue == account.name):
+        for pod in job.running:
+            if _sinks(rules, account, total(p.requests for p in leaving_with(job, job.running, pod))):
+                yield pod
+
+
+def _sinks(rules: Rules, account: Account, taken: Resources) -> bool:
+    """Whether one of the victim's queues below the fork would end below deserved in all that is contested."""
+    return any(
+        all(level.holds[r] - taken[r] < level.deserved.get(r, 0) for r in rules.contested(level, taken))
+        for level in rules.fork(account)[1]
+    )

@@ -1,0 +1,97 @@
+"""What evictions cost, and which of them achieved nothing."""
+
+import math
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from berth.core.model.base import Value
+from berth.simulation.history import Eviction, History
+
+LOOP = 3600
+"""An eviction closes a loop with those at most this many seconds before it."""
+_SLACK = 120
+
+
+class Harm(Value, frozen=True, omit_defaults=False):
+    """An eviction is one job losing pods for one claimant."""
+
+    total: int
+    pods: int
+    in_vain: int
+    claimant_never_started: int
+    repeats: int
+    loops: int
+
+
+def harm(history: History, period: float) -> Harm:
+    evictions, starts = history.evictions, _starts(history)
+    return Harm(
+        total=len(evictions),
+        pods=sum(eviction.pods for eviction in evictions),
+        in_vain=len(in_vain(history, period)),
+        claimant_never_started=sum(_next(starts[e.claimant], _after(e.time)) is None for e in evictions),
+        repeats=len(evictions) - len({eviction.victim for eviction in evictions}),
+        loops=len(list(loops(evictions))),
+    )
+
+
+def in_vain(history: History, period: float) -> list[Eviction]:
+    """The claimant did not start within two minutes of the room being free, or first evicted again."""
+    starts = _starts(history)
+    claims = _times((eviction.claimant, eviction.time) for eviction in history.evictions)
+    found = []
+    for eviction in history.evictions:
+        start = _next(starts[eviction.claimant], _after(eviction.time))
+        again = _next(claims[eviction.claimant], max(eviction.cleared, _after(eviction.time)))
+        late = start is None or start > eviction.cleared + max(_SLACK, period)
+        if late or (start is not None and again is not None and again < start):
+            found.append(eviction)
+    return found
+
+
+def loops(evictions: Sequence[Eviction]) -> Iterator[Eviction]:
+    """The claimant had evicted this job before, or had been evicted by it, directly or through others."""
+    by_claimant: dict[str, list[Eviction]] = defaultdict(list)
+    for eviction in evictions:
+        since = eviction.time - LOOP
+        earlier = (
+            e for e in by_claimant[eviction.claimant] if since <= e.time and e.cleared <= eviction.time
+        )
+        repeated = any(e.victim == eviction.victim and e.time < eviction.time for e in earlier)
+        if repeated or eviction.claimant in _reached(by_claimant, eviction.victim, since):
+            yield eviction
+        by_claimant[eviction.claimant].append(eviction)
+
+
+def _reached(by_claimant: Mapping[str, Sequence[Eviction]], job: str, since: float) -> set[str]:
+    """The jobs that a chain of evictions leads to, each eviction no earlier than the one before it."""
+    earliest, stack = {job: since}, [job]
+    while stack:
+        claimant = stack.pop()
+        for eviction in by_claimant.get(claimant, ()):
+            if earliest[claimant] <= eviction.time < earliest.get(eviction.victim, eviction.time + 1):
+                earliest[eviction.victim] = eviction.time
+                stack.append(eviction.victim)
+    return set(earliest)
+
+
+def _starts(history: History) -> dict[str, list[float]]:
+    return _times((stint.job, stint.start) for stint in history.stints)
+
+
+def _times(pairs: Iterable[tuple[str, float]]) -> dict[str, list[float]]:
+    times = defaultdict(list)
+    for job, time in sorted(pairs):
+        times[job].append(time)
+    return times
+
+
+def _next(times: Sequence[float], moment: float) -> float | None:
+    i = bisect_left(times, moment)
+    return times[i] if i < len(times) else None
+
+
+def _after(time: float) -> float:
+    """What a session itself starts owes nothing to its evictions."""
+    return math.nextafter(time, math.inf)

@@ -1,0 +1,48 @@
+"""What happened in a replay. Every figure is measured from this, never from what a policy says."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from berth.core.model.quantities import Resources
+
+
+class Stint(NamedTuple):
+    """One pod's time on a node. Times are seconds after the start."""
+
+    job: str
+    queue: str
+    requests: Resources
+    start: float
+    stop: float  # when it finished or was told to terminate
+    gone: float  # when its room was free
+    wasted: float = 0  # seconds of it that an eviction made worthless
+
+
+class Wait(NamedTuple):
+    """A stretch in which a job's minimum did not run."""
+
+    job: str
+    queue: str
+    minimum: Resources
+    start: float
+    end: float
+
+
+class Eviction(NamedTuple):
+    """One job loses pods for another."""
+
+    time: float
+    victim: str
+    claimant: str
+    pods: int  # with those that went down because their gang was broken
+    cleared: float  # when every pod that was terminating at that time had gone
+
+
+@dataclass
+class History:
+    stints: list[Stint] = field(default_factory=list)
+    waits: list[Wait] = field(default_factory=list)
+    evictions: list[Eviction] = field(default_factory=list)
+    finished: dict[str, float] = field(default_factory=dict)
+    end: float = 0
+    sessions: int = 0

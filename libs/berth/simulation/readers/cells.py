@@ -1,0 +1,62 @@
+"""Numbers and times, as people and spreadsheets write them."""
+
+import re
+
+from berth.manifests import values
+from berth.manifests.errors import FieldError
+
+_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+_NUMBER = r"\d{1,12}(?:\.\d{1,18})?"
+_CLOCK = re.compile(rf"(\d{{1,6}}):([0-5]\d):({_NUMBER})", re.ASCII)
+_DATE = re.compile(r"\d{4}-\d\d-\d\d", re.ASCII)
+_ANSWERS = {"yes": True, "y": True, "no": False, "n": False}
+
+
+def plain(text: str, field: str) -> str:
+    """The text without spaces, and with a point for a decimal comma."""
+    text = "".join(text.split())
+    if re.fullmatch(r"[1-9]\d{0,2},\d{3}\D*", text):
+        raise FieldError(field, f"{text!r} could be thousands or a fraction; write it without the comma")
+    return text.replace(",", ".") if text.count(",") == 1 else text
+
+
+def integer(text: str, field: str, least: int = 0, most: int = 2**31 - 1) -> int:
+    match = re.fullmatch(r"([+-]?\d{1,12})(?:\.00?)?", plain(text, field), re.ASCII)
+    if not match or not least <= int(match[1]) <= most:
+        raise FieldError(field, f"{text[:60]!r} is not a whole number from {least:,} to {most:,}")
+    return int(match[1])
+
+
+def flag(text: str, field: str) -> bool:
+    if (value := _ANSWERS.get(text.lower(), values.flag(text))) is None:
+        raise FieldError(field, f"{text[:60]!r} is neither true nor false")
+    return value
+
+
+def seconds(text: str, field: str) -> float:
+    """From `90`, `1h30m`, `2d` or `1:30:00`."""
+    spelt = plain(text, field).lower()
+    if clock := _CLOCK.fullmatch(spelt):
+        spelt = "{}h{}m{}s".format(*clock.groups())
+    if not re.fullmatch(rf"{_NUMBER}|(?:{_NUMBER}[smhd])+", spelt, re.ASCII):
+        raise FieldError(field, f"{text[:60]!r} is not a length of time such as 90, 10m, 1h30m or 1:30:00")
+    return sum(float(n) * _UNITS.get(unit, 1) for n, unit in re.findall(rf"({_NUMBER})([smhd]?)", spelt))
+
+
+class Arrivals:
+    """Reads the arrivals of one file, which are all dates or all lengths of time."""
+
+    def __init__(self) -> None:
+        self._dated: bool | None = None
+
+    def read(self, text: str, field: str) -> float:
+        dated = bool(_DATE.match(text))
+        if self._dated not in (None, dated):
+            raise FieldError(field, f"{text[:60]!r}: write every arrival as a date, or none")
+        self._dated = dated
+        try:
+            return (values.timestamp(text, field) or 0) if dated else seconds(text, field)
+        except FieldError as error:
+            raise FieldError(
+                field, error.cause + ", nor a date such as 2026-01-31T12:00:00Z" * (not dated)
+            ) from None

@@ -1,0 +1,120 @@
+"""Jobs from a CSV file: berth's own columns, or those of Alibaba's openb pod list."""
+
+from collections.abc import Callable, Mapping
+
+from berth.core.model.constraints import Constraints
+from berth.core.model.pods import Pod
+from berth.core.model.quantities import CPU, MEMORY, PODS, Resources, is_extended
+from berth.core.model.selectors import Requirement
+from berth.manifests.errors import FieldError, InputError, warn
+from berth.manifests.values import quantity
+from berth.simulation.readers import sheet
+from berth.simulation.readers.cells import Arrivals, flag, integer, plain, seconds
+from berth.simulation.trace import Submission, gang
+
+GPU_MODEL = "alibabacloud.com/gpu-card-model"
+
+_Cells = Mapping[str, str]
+_OWN_KEY, _OPENB_KEY = ("arrival", "duration"), ("creation_time", "deletion_time")
+_SHARED = ("name", "namespace", "queue")
+_OWN = (*_OWN_KEY, "pods", "minimum", CPU, MEMORY, "gpu", "priority", "preemptible", "grace")
+_OPENB = (*_OPENB_KEY, "scheduled_time", "cpu_milli", "memory_mib", "num_gpu", "gpu_spec", "qos")
+_OPENB_UNUSED = ("gpu_milli", "pod_phase")
+_QOS = {"be": 0, "burstable": 1, "guaranteed": 2, "ls": 2}
+_MOST_PODS = 100_000
+_LARGEST_REQUEST = 2**54
+
+
+def read(path: str, gpu: str) -> tuple[list[Submission], bool]:
+    """The jobs, and whether the file has a queue column."""
+    columns, rows = sheet.read(path, [_OWN_KEY, _OPENB_KEY])
+    own = set(_OWN_KEY) <= set(columns)
+    known = (*_SHARED, *(_OWN if own else (*_OPENB, *_OPENB_UNUSED)))
+    if unknown := [c for c in columns if c and c not in known and not (own and is_extended(c))]:
+        warn(f"{path}: ignored the columns {', '.join(unknown)}; the known ones are {', '.join(known)}")
+    arrivals, jobs = Arrivals(), list[Submission]()
+    for origin, cells in rows:
+        try:
+            name = f"{_name(cells, 'namespace', 'default')}/{_name(cells, 'name', f'job-{len(jobs) + 1}')}"
+            job = _own(name, cells, gpu, arrivals) if own else _openb(name, cells, gpu)
+        except FieldError as error:
+            raise InputError(f"{origin}: column {error}") from None
+        jobs.append(job._replace(origin=origin))
+    return jobs, "queue" in columns
+
+
+def _own(name: str, cells: _Cells, gpu: str, arrivals: Arrivals) -> Submission:
+    arrival, duration = _needed(cells, "arrival", arrivals.read), _needed(cells, "duration", seconds)
+    count = integer(cells.get("pods", "1"), "pods", 1, _MOST_PODS)
+    pod = Pod(
+        "",
+        "",
+        _requests(cells, gpu),
+        queue=cells.get("queue", ""),
+        priority=integer(cells["priority"], "priority", -(2**31)) if "priority" in cells else None,
+        preemptible=flag(cells["preemptible"], "preemptible") if "preemptible" in cells else None,
+        grace=round(seconds(cells.get("grace", "30"), "grace")),
+    )
+    return gang(
+        name, arrival, duration, [pod] * count, integer(cells.get("minimum", str(count)), "minimum", 1, count)
+    )
+
+
+def _requests(cells: _Cells, gpu: str) -> Resources:
+    requests: Resources = {}
+    for column, text in cells.items():
+        resource = gpu if column == "gpu" else column
+        if resource in requests:
+            raise FieldError(column, f"another column gives {resource} too")
+        if is_extended(resource):
+            requests[resource] = integer(text, column) if resource == gpu else _amount(resource, text)
+        elif resource in (CPU, MEMORY):
+            requests[resource] = _amount(resource, text)
+    if 0 < requests.get(MEMORY, 0) < 2**20:
+        raise FieldError(MEMORY, f"{cells[MEMORY]!r} is less than a mebibyte; write a unit, as in 16Gi")
+    return _sized(requests, f"{CPU}, {MEMORY} or gpu")
+
+
+def _amount(resource: str, text: str) -> int:
+    return min(quantity(resource, plain(text, resource), resource), _LARGEST_REQUEST)
+
+
+def _openb(name: str, cells: _Cells, gpu: str) -> Submission:
+    """A pod runs from its scheduling, or else its creation, to its deletion. A part of a GPU takes one."""
+    created, deleted = (_needed(cells, column, seconds) for column in _OPENB_KEY)
+    started = seconds(cells["scheduled_time"], "scheduled_time") if "scheduled_time" in cells else created
+    if deleted < started:
+        raise FieldError("deletion_time", f"{cells['deletion_time']} is before the pod's start")
+    sizes = ((CPU, "cpu_milli", 1), (MEMORY, "memory_mib", 2**20), (gpu, "num_gpu", 1))
+    requests = {resource: integer(cells.get(column, "0"), column) * unit for resource, column, unit in sizes}
+    qos, models = cells.get("qos", "BE"), tuple(filter(None, cells.get("gpu_spec", "").split("|")))
+    if qos.lower() not in _QOS:
+        raise FieldError("qos", f"{qos[:60]!r} is not one of BE, Burstable, Guaranteed and LS")
+    pod = Pod(
+        "",
+        "",
+        _sized(requests, "cpu_milli, memory_mib or num_gpu"),
+        labels={"qos": qos},
+        constraints=Constraints((Requirement(GPU_MODEL, "In", models),) if models else ()),
+        queue=cells.get("queue", ""),
+        priority=_QOS[qos.lower()],
+    )
+    return gang(name, created, deleted - started, [pod], 1)
+
+
+def _sized(requests: Resources, columns: str) -> Resources:
+    if not any(requests.values()):
+        raise FieldError(columns, "the job requests nothing")
+    return {resource: amount for resource, amount in requests.items() if amount} | {PODS: 1}
+
+
+def _needed(cells: _Cells, column: str, parse: Callable[[str, str], float]) -> float:
+    if column not in cells:
+        raise FieldError(column, "empty")
+    return parse(cells[column], column)
+
+
+def _name(cells: _Cells, column: str, default: str) -> str:
+    if "/" in (name := cells.get(column, default)):
+        raise FieldError(column, f"{name[:60]!r} may not contain /")
+    return name

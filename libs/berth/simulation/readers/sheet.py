@@ -1,0 +1,82 @@
+"""A CSV file as rows of named cells, however a spreadsheet saved it."""
+
+import csv
+import io
+import json
+import re
+import sys
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+from berth.manifests.errors import InputError
+
+_DELIMITERS = ",;\t|"
+_TITLE_ROWS = 20
+
+
+class Row(NamedTuple):
+    origin: str  # file and line
+    cells: dict[str, str]  # by column, without the empty ones
+
+
+class Sheet(NamedTuple):
+    columns: list[str]
+    rows: Iterator[Row]
+
+
+def read(path: str, keys: Sequence[Collection[str]]) -> Sheet:
+    """The header is the first row that has all the columns of one of `keys`."""
+    file = "standard input" if path == "-" else path
+    try:
+        data = sys.stdin.buffer.read() if path == "-" else Path(path).read_bytes()
+        text = data.decode(json.detect_encoding(data), "backslashreplace")
+    except OSError as error:
+        raise InputError(f"{file}: {error.strerror}") from None
+    for delimiter in _DELIMITERS:
+        lines = _lines(text, delimiter, file)
+        for origin, cells in islice(lines, _TITLE_ROWS):
+            columns = list(map(_column, cells))
+            if any(set(key) <= set(columns) for key in keys):
+                return Sheet(columns, _rows(lines, _distinct(columns, origin)))
+    raise InputError(
+        f"{file}: no header row with the columns {' and '.join(keys[0])}; "
+        "give a CSV file, or manifests in a file named .yaml, .yml or .json"
+    )
+
+
+def _lines(text: str, delimiter: str, file: str) -> Iterator[tuple[str, list[str]]]:
+    reader, line = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True), 1
+    try:
+        for row in reader:
+            if any(cells := [cell.strip() for cell in row]):
+                yield f"{file}:{line}", cells
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(f"{file}:{line}: not CSV: {error}") from None
+
+
+def _column(title: str) -> str:
+    return title if "/" in title else re.sub(r"[\s-]+", "_", title.lower())
+
+
+def _distinct(columns: list[str], origin: str) -> list[str]:
+    for column, times in Counter(filter(None, columns)).items():
+        if times > 1:
+            raise InputError(f"{origin}: column {column}: it appears {times} times")
+    return columns
+
+
+def _rows(lines: Iterator[tuple[str, list[str]]], columns: list[str]) -> Iterator[Row]:
+    for origin, cells in lines:
+        if any(cells[len(columns) :]):
+            raise InputError(
+                f"{origin}: column {len(columns) + 1}: a cell beyond the header's last; "
+                "quote any cell that contains the separator"
+            )
+        if list(map(_column, cells)) != columns:
+            yield Row(
+                origin, {name: cell for name, cell in zip(columns, cells, strict=False) if name and cell}
+            )

@@ -1,0 +1,60 @@
+"""Replays side by side, one column each."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+from berth.simulation.report import QueueReport, Report, span
+from berth.simulation.waits import Spread
+from berth_cli.text import Line, Row, plural, section, table
+
+_Cell = Callable[[Report], str]
+
+
+def show(reports: Sequence[Report]) -> Iterator[Line]:
+    heads = [f">{report.name}{'*' * report.model}" for report in reports]
+    yield Line(f"Replayed {plural(reports[0].jobs, 'job')}.", "bold")
+    yield Line()
+    rows = [Row([title, *map(cell, reports)]) for title, cell in _figures(reports[0])]
+    yield from table(["", *heads], rows)
+    yield from section("Wait by queue, mean / p95", table(["", *heads], list(_queues(reports))))
+    if any(report.model for report in reports):
+        yield Line()
+        yield Line("* A model: berth with one behaviour changed, not a real scheduler.", "dim")
+
+
+def _figures(first: Report) -> list[tuple[str, _Cell]]:
+    def utilisation(resource: str) -> tuple[str, _Cell]:
+        return f"Utilisation of {resource}", lambda r: f"{r.utilisation[resource]:.1%}"
+
+    shown = dict.fromkeys(r for r in (first.resource, "cpu", "memory") if r in first.utilisation)
+    return [
+        *map(utilisation, shown),
+        ("Last job finished after", lambda r: "-" if r.last_finish is None else span(r.last_finish)),
+        ("Jobs that never finished", lambda r: f"{r.unfinished:,}"),
+        ("Wait, mean / p95", lambda r: _pair(r.wait)),
+        ("Time to get deserved back, mean / p95", lambda r: _pair(r.regain)),
+        ("  longest", lambda r: span(r.regain.longest) if r.regain.count else "-"),
+        ("  in all", lambda r: span(r.regain.total)),
+        ("Evictions", lambda r: f"{r.evictions.total:,}"),
+        ("  in vain", lambda r: f"{r.evictions.in_vain:,}"),
+        ("  claimant never started", lambda r: f"{r.evictions.claimant_never_started:,}"),
+        ("  repeats", lambda r: f"{r.evictions.repeats:,}"),
+        ("  in a loop", lambda r: f"{r.evictions.loops:,}"),
+        ("Pods evicted", lambda r: f"{r.evictions.pods:,}"),
+        (f"{first.unit}-hours lost", lambda r: f"{r.hours_lost:,.1f}"),
+    ]
+
+
+def _queues(reports: Sequence[Report]) -> Iterator[Row]:
+    columns = [{queue.name: queue for queue in report.queues if queue.jobs} for report in reports]
+    for name in sorted({name for column in columns for name in column}):
+        yield Row([name, *(_wait(column.get(name)) for column in columns)])
+
+
+def _wait(queue: QueueReport | None) -> str:
+    if queue is None:
+        return "-"
+    return f"({queue.unfinished:,} unfinished) " * bool(queue.unfinished) + _pair(queue.wait)
+
+
+def _pair(times: Spread) -> str:
+    return f"{span(times.mean)} / {span(times.p95)}" if times.count else "-"

@@ -23,11 +23,11 @@ lint: setup ## check style, types and the import contracts
 	$(BIN)/lint-imports
 
 bench: tools ## run every benchmark; DATA is the folder of their inputs
-	@set -e; for file in benchmarks/[!_]*.py; do \
+	@status=0; for file in benchmarks/[!_]*.py; do \
 		grep -q '__main__' $$file || continue; \
 		echo "== $$file"; \
-		$(BIN)/python -m benchmarks.$$(basename $$file .py) $(if $(DATA),--data "$(DATA)"); \
-	done
+		$(BIN)/python -m benchmarks.$$(basename $$file .py) $(if $(DATA),--data "$(DATA)") || status=1; \
+	done; exit $$status
 
 # Compiled here because, where Python may not cache bytecode, compiling is most of a command's time.
 setup: $(filter .tools/%,$(UV)) ## install berth and its development tools into .venv

@@ -1,7 +1,7 @@
 import asyncio
 from argparse import Namespace
 
-from berth_arbiter import service
+from berth_arbiter.service import run as serve
 from berth_cli.commands.serve import add_settings, settings
 from berth_cli.status import YES
 
@@ -11,5 +11,5 @@ configure = add_settings
 
 
 def run(args: Namespace) -> int:
-    asyncio.run(service.run(settings(args)))
+    asyncio.run(serve(settings(args)))
     return YES

@@ -3,7 +3,7 @@ from argparse import Namespace
 
 from berth_cli.commands.serve import add_settings, settings
 from berth_cli.status import YES
-from berth_queues import service
+from berth_queues.service import run as serve
 
 EXAMPLE = "berth serve queues --nats nats://127.0.0.1:4222"
 
@@ -11,5 +11,5 @@ configure = add_settings
 
 
 def run(args: Namespace) -> int:
-    asyncio.run(service.run(settings(args)))
+    asyncio.run(serve(settings(args)))
     return YES

@@ -5,7 +5,7 @@ from berth.bus.settings import SyncSettings
 from berth_cli import options
 from berth_cli.asking import bus_settings
 from berth_cli.status import YES, UsageError
-from berth_sync import service
+from berth_sync.service import run as serve
 
 EXAMPLE = """\
 berth serve sync --nats nats://127.0.0.1:4222 -f manifests/
@@ -29,5 +29,5 @@ def run(args: Namespace) -> int:
         kubeconfig=args.kubeconfig or "",
         context=args.context or "",
     )
-    asyncio.run(service.run(settings))
+    asyncio.run(serve(settings))
     return YES

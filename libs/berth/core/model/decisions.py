@@ -72,6 +72,7 @@ class Accounts(Value, frozen=True, omit_defaults=False):
 class Victim(Value, frozen=True):
     pod: str
     node: str
+    gang: str  # the id of its job if that leaves whole; empty for a surplus pod
     owners: tuple[str, ...]  # whose cool-down starts when it goes
     grace: int
     gone: bool = False  # seen terminating, deleted or replaced
@@ -87,6 +88,11 @@ class Hold(Value, frozen=True):
     @property
     def acted(self) -> bool:
         return any(victim.gone for victim in self.victims)
+
+    @property
+    def broken(self) -> set[str]:
+        """The gangs that have begun to leave whole, so that the rest of each must follow."""
+        return {victim.gang for victim in self.victims if victim.gone and victim.gang}
 
 
 class CoolDown(Value, frozen=True):

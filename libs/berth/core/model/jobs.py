@@ -29,6 +29,7 @@ class Job(Value, frozen=True):
     admitted: bool = False
     group_missing: bool = False  # so its minimum is unknown
     unmodelled: tuple[str, ...] = ()
+    mixed: bool = False  # its pods do not all request the same resources
 
     @property
     def kind(self) -> str:
@@ -90,6 +91,7 @@ def assemble(job_id: str, pods: Sequence[Pod], groups: Sequence[Group], defaults
         owner=next((pod.owner for pod in live if pod.owner), group.owner),
         evicted_at=max(filter(None, evictions), default=None),
         admitted=group.admitted,
+        mixed=any(pod.requests.keys() != first.requests.keys() for pod in live),
         unmodelled=group.unmodelled,
         group_missing=not groups and any(pod.minimum == "unknown" for pod in live),
     )

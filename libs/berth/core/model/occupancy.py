@@ -10,7 +10,7 @@ from berth.core.model.fleet import Fleet, Ints, Mask, read_only
 from berth.core.model.jobs import Job
 from berth.core.model.pods import Pod
 
-_QUEUE, _PRIORITY, _STARTED, _TIED, _STANDING, _REQUESTS = range(6)
+_QUEUE, _PRIORITY, _STARTED, _TIED, _MIXED, _STANDING, _REQUESTS = range(7)
 _MOVABLE, _CRITICAL, _PINNED, _LEAVING = range(4)
 
 JUST_NOW = 2**53
@@ -24,7 +24,7 @@ class Residents(NamedTuple):
 
 def traits(job: Job) -> object:
     """What the rows of a job's pods take from it."""
-    return job.queue, job.priority, job.preemptible, job.tied
+    return job.queue, job.priority, job.preemptible, job.tied, job.mixed
 
 
 def residents(
@@ -34,7 +34,7 @@ def residents(
     rows = []
     for pod in ordered:
         if pod.phase == "terminating":
-            row = [queues[""], 0, 0, 1, _LEAVING]
+            row = [queues[""], 0, 0, 1, False, _LEAVING]
         else:
             job = jobs[pod.job_id]
             standing = _PINNED if job.pins(pod) else _CRITICAL if pod.critical else _MOVABLE
@@ -43,6 +43,7 @@ def residents(
                 job.priority,
                 int(pod.started or pod.created or JUST_NOW),
                 job.tied,
+                job.mixed,
                 standing,
             ]
         rows.append(row + [pod.requests.get(resource, 0) for resource in resources])
@@ -68,6 +69,7 @@ class Occupancy:
         self.priority: Ints = table[_PRIORITY]
         self.started: Ints = table[_STARTED]
         self.tied: Ints = table[_TIED]
+        self.mixed: Mask = table[_MIXED] > 0
         self.movable: Mask = table[_STANDING] == _MOVABLE
         self.pinned: Mask = table[_STANDING] == _PINNED
         self.leaving: Mask = table[_STANDING] == _LEAVING

@@ -11,7 +11,7 @@ from berth.core.model.quantities import PODS, Resources, total
 from berth.core.model.reasons import Reason
 from berth.core.queues.admission import beyond_max
 from berth.core.queues.check import problems
-from berth.core.queues.gangs import Backlog
+from berth.core.queues.gangs import Roster
 from berth.core.queues.ledger import Account, Ledger
 from berth.core.queues.order import rank
 from berth.core.queues.shares import divide
@@ -62,7 +62,9 @@ def held_pods(cluster: Cluster, holds: Iterable[Hold]) -> list[tuple[Job, Pod, s
 def _too_large(job: Job, leaf: Account) -> Reason | None:
     if job.running or job.group_missing or not any(level.max for level in leaf.path):
         return None
-    reasons = [beyond_max(leaf, total(pod.requests for pod in pods)) for pods in Backlog(job).choices(())]
+    reasons = [
+        beyond_max(leaf, total(pod.requests for pod in pods)) for pods in Roster(job, job.pending).choices()
+    ]
     return reasons[0] if reasons and all(reasons) else None
 
 

@@ -1,6 +1,6 @@
 """A1 to A3: what the queues themselves ask of a job before it starts."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from berth.core.model.quantities import approximate
@@ -31,20 +31,22 @@ def closed(account: Account) -> Reason | None:
     return None
 
 
+def bookings(account: Account, request: Mapping[str, int]) -> Iterator[tuple[Account, str, int]]:
+    """Each booked total that a request would raise, and what it would then be."""
+    for resource, growth in sorted(request.items()):
+        for level in account.levels:
+            after = level.holds[resource] + growth
+            if (floor := level.guarantee.get(resource)) and (growth := min(growth, after - floor)) <= 0:
+                break
+            yield level, resource, after + level.gathered[resource]
+
+
 def over_max(account: Account, request: Mapping[str, int]) -> Excess | None:
     """A2: the lowest level whose booked total would grow and end above its max."""
     found = None
-    for resource, growth in sorted(request.items()):
-        for level in account.levels:
-            before = level.books(resource)
-            after = max(level.holds[resource] + growth, before)
-            if not (growth := after - before):
-                break
-            after += level.gathered[resource]
-            if after > level.max.get(resource, after):
-                if found is None or level.index > found.level.index:
-                    found = Excess(level, resource, after, level.max[resource])
-                break
+    for level, resource, after in bookings(account, request):
+        if after > level.max.get(resource, after) and (found is None or level.index > found.level.index):
+            found = Excess(level, resource, after, level.max[resource])
     return found
 
 

@@ -2,10 +2,11 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from itertools import islice
+from itertools import islice, product
 
 from berth.core.model.jobs import Job
 from berth.core.model.pods import Pod
+from berth.core.model.quantities import CPU, MEMORY, is_extended
 
 MAX_CHOICES = 32
 
@@ -17,72 +18,6 @@ def is_whole(job: Job, pods: Sequence[Pod]) -> bool:
     return not job.role_minimums or Counter(job.role_minimums) <= Counter(pod.role for pod in pods)
 
 
-class Backlog:
-    """A job's pending pods, sorted into kinds whose members are alike: essential first, then the smallest."""
-
-    def __init__(self, job: Job) -> None:
-        self._job = job
-        self._kinds = [list(job.pending)]
-        if len(job.pending) > 1:
-            kinds = defaultdict[Hashable, list[Pod]](list)
-            for pod in sorted(job.pending, key=lambda p: (not p.essential, _bulk(p), len(p.name), p.name)):
-                kinds[pod.essential, pod.role, frozenset(pod.requests.items()), pod.constraints].append(pod)
-            self._kinds = list(kinds.values())
-
-    def __len__(self) -> int:
-        return sum(map(len, self._kinds))
-
-    def remove(self, pods: Iterable[Pod]) -> None:
-        placed = set(map(id, pods))
-        self._kinds = [left for kind in self._kinds if (left := [p for p in kind if id(p) not in placed])]
-
-    def choices(self, present: Sequence[Pod]) -> Iterator[list[Pod]]:
-        """The pods that could start next: what the minimum lacks, else one further pod.
-
-        Where pods differ there are several choices. There is none while too few pods exist.
-        """
-        job, fixed, optional = self._job, [], []
-        lacking = dict(job.role_minimums)
-        for pod in present if lacking else ():
-            lacking[pod.role] = lacking.get(pod.role, 0) - 1
-        for kind in self._kinds:
-            role = kind[0].role
-            count = len(kind) if kind[0].essential else max(0, min(len(kind), lacking.get(role, 0)))
-            lacking[role] = lacking.get(role, 0) - count
-            fixed += kind[:count]
-            optional.append(kind[count:])
-        if all(count <= 0 for count in lacking.values()):
-            more = max(job.minimum - len(present) - len(fixed), 0 if fixed else 1)
-            for chosen in islice(_choose(optional, more), MAX_CHOICES):
-                yield fixed + chosen
-
-
-def _bulk(pod: Pod) -> list[int]:
-    """Extended resources first, then cpu and memory."""
-    extended = sum(amount for resource, amount in pod.requests.items() if "/" in resource)
-    return [extended, pod.requests.get("cpu", 0), pod.requests.get("memory", 0)]
-
-
-def _choose(kinds: Sequence[list[Pod]], count: int) -> Iterator[list[Pod]]:
-    """Every way to take `count` pods, pods of a kind being alike; most of the earlier kinds first."""
-    sizes = [len(kind) for kind in kinds]
-    taken, start, left = [0] * len(kinds), 0, count
-    while left <= sum(sizes[start:]):
-        for i in range(start, len(kinds)):
-            taken[i] = min(sizes[i], left)
-            left -= taken[i]
-        yield [pod for kind, n in zip(kinds, taken, strict=True) for pod in kind[:n]]
-        unused = 0
-        for start in range(len(kinds) - 1, 0, -1):
-            left, unused = left + taken[start], unused + sizes[start] - taken[start]
-            if taken[start - 1] and unused:
-                taken[start - 1] -= 1
-                left += 1
-                break
-        else:
-            return
-
-
 def leaving_with(job: Job, running: Sequence[Pod], pod: Pod) -> Sequence[Pod]:
     """R5: the pod alone if it is surplus, else everything of the job that still runs."""
     if job.rests_on(pod) or len(running) <= job.minimum:
@@ -92,15 +27,82 @@ def leaving_with(job: Job, running: Sequence[Pod], pod: Pod) -> Sequence[Pod]:
     return [pod]
 
 
-def core_of(job: Job, pods: Sequence[Pod]) -> list[Pod]:
-    """The pods that make up the minimum, preferring the earlier."""
-    if len(pods) <= job.minimum:
-        return list(pods)
-    lacking, core, rest = Counter(job.role_minimums), [], []
-    for pod in sorted(pods, key=lambda pod: not job.rests_on(pod)):
-        if job.rests_on(pod) or lacking[pod.role] > 0:
-            lacking[pod.role] -= 1
-            core.append(pod)
+class Roster:
+    """Some pods of a job, sorted into kinds whose members are alike, the smallest first."""
+
+    def __init__(self, job: Job, pods: Sequence[Pod]) -> None:
+        self._job = job
+        self._kinds = [list(pods)] if pods else []
+        if len(pods) > 1:
+            kinds = defaultdict[Hashable, list[Pod]](list)
+            for pod in sorted(pods, key=lambda pod: (len(pod.name), pod.name)):
+                kinds[job.rests_on(pod), pod.role, frozenset(pod.requests.items()), pod.constraints].append(
+                    pod
+                )
+            self._kinds = sorted(kinds.values(), key=lambda kind: _bulk(kind[0]))
+
+    def __len__(self) -> int:
+        return sum(map(len, self._kinds))
+
+    def remove(self, pods: Iterable[Pod]) -> None:
+        gone = set(map(id, pods))
+        self._kinds = [left for kind in self._kinds if (left := [pod for pod in kind if id(pod) not in gone])]
+
+    def choices(self, present: Sequence[Pod] = ()) -> list[list[Pod]]:
+        """The ways to make up the minimum with the pods that are present, or else to add one further pod.
+
+        Where pods differ there are several. There is none while the pods are too few.
+        """
+        job, kinds = self._job, self._kinds
+        if len(kinds) == 1 and not job.role_minimums:
+            count = max(job.minimum - len(present), len(kinds[0]) if job.rests_on(kinds[0][0]) else 1)
+            return [kinds[0][:count]] if count <= len(kinds[0]) else []
+        found = dict.fromkeys(islice(self._counts(present), MAX_CHOICES))
+        return [[pod for kind, n in zip(kinds, counts, strict=True) for pod in kind[:n]] for counts in found]
+
+    def _counts(self, present: Sequence[Pod]) -> Iterator[tuple[int, ...]]:
+        """How many of each kind: the essential pods, then what each role lacks, then what the whole does."""
+        job, kinds = self._job, self._kinds
+        essential = [len(kind) * job.rests_on(kind[0]) for kind in kinds]
+        lacking = Counter(job.role_minimums) - Counter(pod.role for pod in present)
+        for kind, count in zip(kinds, essential, strict=True):
+            lacking[kind[0].role] -= count
+        optional = [len(kind) - count for kind, count in zip(kinds, essential, strict=True)]
+        roles = [
+            list(
+                islice(
+                    _choose([n * (k[0].role == role) for k, n in zip(kinds, optional, strict=True)], count),
+                    MAX_CHOICES,
+                )
+            )
+            for role, count in sorted((+lacking).items())
+        ]
+        for filled in product(*roles):
+            fixed = [sum(counts) for counts in zip(essential, *filled, strict=True)]
+            more = max(job.minimum - len(present) - sum(fixed), 0 if any(fixed) else 1)
+            for further in _choose([len(kind) - n for kind, n in zip(kinds, fixed, strict=True)], more):
+                yield tuple(map(sum, zip(fixed, further, strict=True)))
+
+
+def _bulk(pod: Pod) -> tuple[int, int, int]:
+    extended = sum(amount for resource, amount in pod.requests.items() if is_extended(resource))
+    return extended, pod.requests.get(CPU, 0), pod.requests.get(MEMORY, 0)
+
+
+def _choose(sizes: Sequence[int], count: int) -> Iterator[tuple[int, ...]]:
+    """Every way to take `count` from heaps of these sizes; the most from the earlier heaps first."""
+    taken, start, left = [0] * len(sizes), 0, count
+    while left <= sum(sizes[start:]):
+        for i in range(start, len(sizes)):
+            taken[i] = min(sizes[i], left)
+            left -= taken[i]
+        yield tuple(taken)
+        unused = 0
+        for start in range(len(sizes) - 1, 0, -1):
+            left, unused = left + taken[start], unused + sizes[start] - taken[start]
+            if taken[start - 1] and unused:
+                taken[start - 1] -= 1
+                left += 1
+                break
         else:
-            rest.append(pod)
-    return core + rest[: max(0, job.minimum - len(core))]
+            return

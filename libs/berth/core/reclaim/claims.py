@@ -23,8 +23,8 @@ from berth.core.reclaim.work import Work
 FORGET = 600
 """Seconds after which a search that ran out of work is tried again, even if nothing seems to have changed."""
 _SACRIFICE = 2
-"""On a large cluster, no claim is sought for which the claimant's own side must give up more than so many of the
-largest pods just to get within its share. Such a claim is legal, but may cost hundreds of pods to place one."""
+"""On a large cluster, no claim is sought for which the claimant's own side must give up more than this many
+of the largest pods just to get within its share. That is legal, but may cost hundreds of pods for one."""
 
 
 class Hunt:

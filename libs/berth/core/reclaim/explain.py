@@ -118,9 +118,10 @@ def _limits(leaf: Account, asked: Resources, pinned: Resources) -> Iterator[Chec
             yield Check("A2", False, admission.max_reason(excess, leaf))
             break
         limits = {r: level.max[r] for r in asked if r in level.max}
-        after = describe({r: max(level.books(r), level.holds[r] + asked[r]) for r in limits})
+        raised = {r: amount for at, r, amount in admission.bookings(leaf, asked) if at is level}
+        after = describe({r: raised.get(r, level.books(r)) for r in limits})
         subject, bound = (f"Queue {level.name}", "a max") if level.path else ("The tree", "a pool")
-        message = f"{subject} books at most {after} with it, against {bound} of {describe(limits)}."
+        message = f"{subject} books {after} with it, against {bound} of {describe(limits)}."
         yield _check(
             "A2", None, "within-max", message if limits else f"{subject} has no max for its requests."
         )

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
+from itertools import chain
 
 import numpy as np
 from msgspec.structs import replace
@@ -55,7 +56,7 @@ class Granter:
                 if name in session.fleet.index:
                     promised[:, session.fleet.index[name]] += sign * session.fleet.vector(pod.requests)
 
-        for hold in holds:
+        for hold in chain(holds, *self._lapsed.values()):
             promise(hold, 1)
         for hold in holds:
             promise(hold, -1)
@@ -85,8 +86,8 @@ class Granter:
         if upheld is None:
             return None
         ask, claim, _ = upheld
-        untouched = [unit for unit in claim.victims if len(unit[0].job.running) >= unit[0].job.minimum]
-        if untouched and len(untouched) == len(claim.victims) and self._may_fit(ask):
+        revocable = claim.victims and hold.broken.isdisjoint(unit[0].job.id for unit in claim.victims)
+        if revocable and self._may_fit(ask):
             free = session.free_later - (0 if promised is None else promised)
             if (nodes := self._place(ask, free, now=False)) is not None:
                 return self._grant(ask, Claim(nodes, []), hold)
@@ -172,6 +173,8 @@ class Granter:
 
     def _free_now(self, ask: Ask, nodes: Sequence[int]) -> bool:
         session, needed = self._session, dict[int, Ints]()
+        if ask.job.id in session.unready:
+            return False
         for pod, shape, node in zip(ask.pods, ask.shapes, nodes, strict=True):
             needed[node] = needed.get(node, 0) + shape.vector
             if shape.social and session.near_now.conflicts(pod, node):
@@ -190,13 +193,13 @@ class Granter:
             decision = (
                 verdicts.start(session, ask, claim.nodes) if ready else verdicts.claim(session, ask, claim)
             )
-        hold = new_hold(session.cluster, decision, claim.victims, session.now)
+        session.commit(ask, claim.nodes, claim.victims, now=ready)
+        hold = new_hold(session, decision, claim.victims)
         if old and session.now < old.expires:
             hold = replace(
                 hold, expires=old.expires, victims=(*(v for v in old.victims if v.gone), *hold.victims)
             )
         self.holds.append(hold)
-        session.commit(ask, claim.nodes, claim.victims, now=ready)
         self.cut_short.discard(ask.job.id)
         self.dead_ends.pop(ask.job.id, None)
         if self._stock:

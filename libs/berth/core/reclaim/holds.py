@@ -11,6 +11,7 @@ from berth.core.model.queues import Queue
 from berth.core.queues.accounts import held_pods
 from berth.core.reclaim.cooldowns import begin, owners
 from berth.core.reclaim.protection import Candidate
+from berth.core.reclaim.session import Session
 
 SLACK = 120
 """Seconds for which room is held beyond the victims' longest grace period."""
@@ -24,11 +25,19 @@ class Review(NamedTuple):
     cool_downs: dict[str, CoolDown]
 
 
-def new_hold(cluster: Cluster, decision: Decision, victims: list[list[Candidate]], now: float) -> Hold:
+def new_hold(session: Session, decision: Decision, victims: list[list[Candidate]]) -> Hold:
+    """The session must already be without the victims."""
+    cluster, now = session.cluster, session.now
     named = tuple(
-        Victim(victim.pod.key, victim.pod.node, owners(cluster, victim.job), victim.pod.grace)
+        Victim(
+            v.pod.key,
+            v.pod.node,
+            "" if session.running(v.job) else v.job.id,
+            owners(cluster, v.job),
+            v.pod.grace,
+        )
         for unit in victims
-        for victim in unit
+        for v in unit
     )
     nodes = set(decision.placement.values()) if decision.verdict == "claim" else ()
     leaving = (pod.grace for node in nodes for pod in cluster.pods_on(node) if pod.phase == "terminating")

@@ -18,7 +18,8 @@ class Lots:
         sound = {name: account.index for name, account in by_name.items() if not account.fault}
         home = np.array([sound.get(name, -1) for name in pods.queues])[pods.queue]
         columns = np.flatnonzero(pods.movable & (home >= 0) & (pods.node < len(self._fleet)))
-        order, starts = _sorted(home[columns], pods.priority[columns], (pods.requests > 0)[:, columns])
+        traits = np.vstack([pods.requests > 0, pods.mixed])[:, columns]
+        order, starts = _sorted(home[columns], pods.priority[columns], traits)
         self._columns: Ints = columns[order]
         self._starts = starts
         self._sizes = np.diff(starts, append=len(columns))
@@ -41,6 +42,8 @@ class Lots:
 
         resources = np.array(self._fleet.resources)
         self._requested: Mask = (pods.requests[:, sample] > 0) & (resources != PODS)[:, None]
+        self._mixed = pods.mixed[sample]
+        """Such pods may leave with a gang that is judged in any resource."""
         self._height = np.array([len(account.path) for account in self._accounts])
         self._above = np.zeros((2, self._height.max(), *self._requested.shape), dtype=np.bool_)
         """By line, height of the lot's level, resource and lot: whether R2 and R3 might pass there."""
@@ -100,14 +103,14 @@ class Lots:
                 self._states[level], lots = state, self.under(level)
                 judged = self._requested[:, lots]
                 named = judged & np.array([r in level.named for r in resources])[:, None]
-                judged = np.where(named.any(axis=0), named, judged)
+                judged = np.where(named.any(axis=0), named, judged) | self._mixed[lots]
                 self._above[:, len(level.path) - 1, :, lots] = np.reshape(state, (2, -1, 1)) & judged
         self._stale.clear()
 
 
-def _sorted(home: Ints, priority: Ints, requested: Mask) -> tuple[Ints, Ints]:
+def _sorted(home: Ints, priority: Ints, traits: Mask) -> tuple[Ints, Ints]:
     """The order that brings each lot together, and where in it each begins."""
-    keys = [*np.packbits(requested, axis=0), _narrow(priority), _narrow(home)]
+    keys = [*np.packbits(traits, axis=0), _narrow(priority), _narrow(home)]
     order = np.lexsort(keys)
     begins = np.arange(len(order)) == 0
     for key in keys:

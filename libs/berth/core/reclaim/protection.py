@@ -1,5 +1,6 @@
 """R4: the running pods that no claim may take, and what the others would cost."""
 
+import math
 from collections import defaultdict
 from dataclasses import dataclass
 
@@ -32,9 +33,11 @@ class Candidate:
 class Candidates:
     def __init__(self, cluster: Cluster, ledger: Ledger, now: float) -> None:
         self._cluster, self._ledger, self._now = cluster, ledger, now
-        totals = zip(cluster.fleet.resources, cluster.fleet.allocatable.tolist(), strict=True)
-        self.weights = {r: 0 if r == PODS else (1 << 72) // max(1, sum(row)) for r, row in totals}
-        """A pod's size sums its fractions of the cluster's resources, in integers so that ties are exact."""
+        rows = zip(cluster.fleet.resources, cluster.fleet.allocatable.tolist(), strict=True)
+        totals = {resource: sum(row) for resource, row in rows if resource != PODS and any(row)}
+        self.scale = math.lcm(*totals.values())
+        self.weights = {r: self.scale // totals[r] if r in totals else 0 for r in cluster.fleet.resources}
+        """A pod's size sums its fractions of the cluster's resources, times `scale` to keep ties exact."""
         self._budgets: dict[str, list[Budget]] = defaultdict(list)
         for _, budget in sorted(cluster.of(Budget).items()):
             self._budgets[budget.namespace].append(budget)

@@ -29,8 +29,8 @@ def most_useful_first(session: Session, candidates: Sequence[Candidate], short: 
         for resource, amount in short.items():
             cure += min(requests.get(resource, 0) / amount, 1)
         if cure and candidate not in session.taken:
-            size = candidate.size * candidate.job.tied
-            scored.append((size // round(cure * 2**20 + 1) >> 20, -cure, -candidate.started, rank))
+            size = candidate.size / session.candidates.scale * candidate.job.tied
+            scored.append((round(size / cure, 14), -cure, -candidate.started, rank))
     return [candidates[score[-1]] for score in sorted(scored)]
 
 
@@ -57,8 +57,9 @@ class Ranking:
     def nodes(self, skip: Mask, width: int) -> Iterator[int]:
         """Takes nodes by the least that they could cost, and sizes up `width` of them before each choice."""
         sized: list[tuple[Cost, int]] = []
+        scale = self._session.candidates.scale
         for node, floor in self._by_floor():
-            while sized and (len(sized) >= width or sized[0][0].size < floor * 0.9999):
+            while sized and (len(sized) >= width or sized[0][0].size / scale < floor * 0.9999):
                 yield heapq.heappop(sized)[1]
             if not skip[node] and (cost := self._guess(node)):
                 heapq.heappush(sized, (cost, node))

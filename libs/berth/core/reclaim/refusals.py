@@ -119,7 +119,7 @@ class Refusals:
         session = self._session
         if reason := barred(session, job):
             return [reason]
-        if not (pods := next(session.backlog(job).choices(session.present(job)), None)):
+        if not (pods := next(iter(session.backlog(job).choices(session.present(job))), None)):
             return [incomplete(session, job)]
         ask, account = session.ask(job, pods), session.account(job)
         if excess := over_deserved(account, ask.pinned):

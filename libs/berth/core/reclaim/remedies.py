@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +16,7 @@ from berth.core.model.quantities import PODS, Resources, approximate, describe
 from berth.core.model.queues import Queue
 from berth.core.model.reasons import Reason
 from berth.core.packing.whatif import with_nodes_like
-from berth.core.queues.admission import idle_guarantees, over_max
+from berth.core.queues.admission import bookings, idle_guarantees, over_max
 from berth.core.reclaim.asks import Ask
 from berth.core.reclaim.planner import decide, plan_for
 from berth.core.reclaim.session import Session
@@ -49,11 +48,18 @@ def remedies(
         *ideas.smaller(),
         *ideas.elsewhere(),
     ]
-    proven = filter(None, (_proven(session, ask, [change], memory, plan) for change in singles))
-    if found := list(islice(proven, _SHOWN)):
-        return found
+    found: dict[str, Reason] = {}
+    for change in singles:
+        if (
+            len(found) < _SHOWN
+            and change.code not in found
+            and (reason := _proven(session, ask, [change], memory, plan))
+        ):
+            found[change.code] = reason
+    if found:
+        return list(found.values())
     together: list[Change] = []
-    for change in (*ideas.patience(), *ideas.settings(combined=True), *ideas.more_nodes()):
+    for change in (*ideas.patience(), *ideas.settings(combined=True), *list(ideas.more_nodes())[-1:]):
         together.append(change)
         if len(together) > 1 and (reason := _proven(session, ask, together, memory, plan)):
             return [reason]
@@ -117,7 +123,7 @@ class _Ideas:
         texts, changed = [], []
         for level in self._leaf.path:
             queue = queues[level.name]
-            after = {r: level.holds[r] + amount for r, amount in self._ask.request.items()}
+            after = {r: n for at, r, n in bookings(self._leaf, self._ask.request) if at is level}
             if raised := {r: amount for r, amount in after.items() if amount > queue.max.get(r, amount)}:
                 texts.append(f"raise the max of queue {queue.name} to {describe(raised)}")
                 changed.append(replace(queue, max=queue.max | raised))
@@ -212,11 +218,17 @@ class _Ideas:
         if slots.any():
             lacking = max(1, self._ask.counts[shape] - shape.most(shape.slots(free)))
             model = int(np.where(slots >= min(lacking, slots.max()), slots, np.inf).argmin())
-            count, name = math.ceil(lacking / slots[model]), fleet.nodes[model].name
-            grown = with_nodes_like(self._cluster, name, count)
-            added = [node for node in grown.fleet.nodes if node.name not in fleet.index]
-            records = [record for node in added for record in (node, *grown.pods_on(node.name))]
-            yield Change("add-nodes", f"add {plural(count, 'node')} like {name}", records)
+            enough = math.ceil(lacking / slots[model])
+            for count in sorted(
+                {1, (enough + 1) // 2, enough}
+            ):  # With fewer, it may be able to claim the rest.
+                yield self._nodes_like(fleet.nodes[model].name, count)
+
+    def _nodes_like(self, name: str, count: int) -> Change:
+        grown = with_nodes_like(self._cluster, name, count)
+        added = [node for node in grown.fleet.nodes if node.name not in self._session.fleet.index]
+        records = [record for node in added for record in (node, *grown.pods_on(node.name))]
+        return Change("add-nodes", f"add {plural(count, 'node')} like {name}", records)
 
     def _group(self, *, minimum: int | None = None, priority: int | None = None) -> Group:
         """A group that overrides what the job's own say."""

@@ -110,16 +110,17 @@ class Rules:
         """For each depth from 1 on, whether the line is what is owed."""
         return [not self.overshoot(level, owed=True) for level in self.account.path]
 
-    def lacks(self, make_steps: Callable[[], Sequence[Step]]) -> list[Excess] | None:
+    def lacks(self, splits: Callable[[], list[list[Step]]]) -> list[Excess] | None:
         """None if A2 and R1 to R3 hold. Otherwise the excesses of which further victims must cure one."""
         if excess := over_max(self.account, self.request):
             return [excess]
-        steps = make_steps()
-        path, depths = self.account.path, {self.fork(step.account)[0] for step in steps}
+        ways = splits()
+        path, depths = self.account.path, {self.fork(step.account)[0] for step in ways[0]}
         for level in path[: max(depths, default=0)]:
             if excess := self.overshoot(level, owed=False):
                 return [excess]
-        if self.in_some_order(steps, self.lines()):
+        lines = self.lines()
+        if any(self.in_some_order(steps, lines) for steps in ways):
             return None
         excesses = (self.overshoot(path[depth - 1], owed=True) for depth in sorted(depths) if depth)
         return [excess for excess in excesses if excess]

@@ -7,7 +7,7 @@ from berth.core.model.decisions import Screening
 from berth.core.model.quantities import describe
 from berth.core.model.reasons import Reason
 from berth.core.packing.neighbours import Neighbours
-from berth.core.queues.gangs import Backlog
+from berth.core.queues.gangs import Roster
 from berth.core.queues.territory import Territory, territories
 from berth.core.queues.tree import roots
 from berth.core.reclaim.asks import Ask, Asks
@@ -23,7 +23,9 @@ def screen(cluster: Cluster) -> Screening:
     sieve, rejected, crowded = _Sieve(cluster), {}, set()
     for job in cluster.waiting.values():
         if job.queue and job.queue in homes and not job.running and not job.group_missing:
-            asks = [sieve.asks.make(job, pods, homes[job.queue]) for pods in Backlog(job).choices(())]
+            asks = [
+                sieve.asks.make(job, pods, homes[job.queue]) for pods in Roster(job, job.pending).choices()
+            ]
             findings = [sieve.judge(ask, homes[job.queue]) for ask in asks]
             if findings and all(reason for _, reason in findings) and (reason := findings[0][1]):
                 rejected[job.id] = reason

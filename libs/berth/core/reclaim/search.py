@@ -149,7 +149,7 @@ class Search:
         trial.take(unit)
         self._cost = cost
         try:
-            if plain or trial.rules.in_some_order(trial.steps(), owed):
+            if plain or any(trial.rules.in_some_order(steps, owed) for steps in trial.splits()):
                 yield then()
             else:
                 self._dead_ends += 1
@@ -161,7 +161,7 @@ class Search:
     def _finish(self) -> Steps:
         """Records the claim if the queues allow it, and otherwise tries the victims that could make them."""
         trial = self._trial
-        lacks = trial.rules.lacks(trial.steps)
+        lacks = trial.rules.lacks(trial.splits)
         if lacks is None and trial.has_room():
             if self.best is None:
                 self._limit = self.steps + self._polish
@@ -184,5 +184,5 @@ class Search:
 def _twin(candidate: Candidate) -> Hashable:
     """Equal for pods of which, for one purpose, only the youngest is worth trying."""
     pod, job = candidate.pod, candidate.job
-    gang = (job.id, pod.role, job.rests_on(pod)) if len(job.running) > 1 else None
+    gang = (job.id, pod.role, job.rests_on(pod)) if len(job.running) > 1 or job.pending else None
     return candidate.account, gang, frozenset(pod.requests.items()), *candidate.budgets

@@ -11,7 +11,7 @@ from berth.core.model.jobs import Job
 from berth.core.model.pods import Pod
 from berth.core.model.policies import Budget
 from berth.core.packing.neighbours import Neighbours
-from berth.core.queues.gangs import Backlog, leaving_with
+from berth.core.queues.gangs import Roster, is_whole, leaving_with
 from berth.core.queues.ledger import Account, Ledger
 from berth.core.reclaim.asks import Ask, Asks
 from berth.core.reclaim.cooldowns import cool_downs_of, owners
@@ -39,12 +39,14 @@ class Session:
         self.allowed = {key: budget.allowed for key, budget in cluster.of(Budget).items()}
         self.taken: set[Candidate] = set()
         self.placed: dict[str, list[tuple[Pod, int]]] = {}
+        self.unready: set[str] = set()
+        """The jobs whose minimum has only been claimed, so that no further pod of theirs may start yet."""
         self.held = np.zeros_like(self.free_now)
         self.holders: dict[int, list[Job]] = defaultdict(list)
         self._terminating = bool(cluster.occupancy.leaving.any())
         self._evicted: set[str] = set()
         self._running: dict[str, Sequence[Pod]] = {}
-        self._backlogs: dict[str, Backlog] = {}
+        self._backlogs: dict[str, Roster] = {}
 
     def account(self, job: Job) -> Account:
         return self.ledger.by_name[job.queue]
@@ -57,9 +59,9 @@ class Session:
         placed = self.placed.get(job.id)
         return [*self.running(job), *(pod for pod, _ in placed)] if placed else self.running(job)
 
-    def backlog(self, job: Job) -> Backlog:
+    def backlog(self, job: Job) -> Roster:
         if job.id not in self._backlogs:
-            self._backlogs[job.id] = Backlog(job)
+            self._backlogs[job.id] = Roster(job, job.pending)
         return self._backlogs[job.id]
 
     def ask(self, job: Job, pods: Sequence[Pod]) -> Ask:
@@ -93,7 +95,7 @@ class Session:
 
     def guard(self, unit: Sequence[Candidate]) -> tuple[str, Candidate] | None:
         """The code of what forbids taking these pods of one job, and the pod that it protects."""
-        if unit[0].job.id in self.placed:
+        if unit[0].job.id in self.placed and len(unit) == len(self.running(unit[0].job)):
             return "starting", unit[0]
         spent: dict[str, int] = {}
         for candidate in unit:
@@ -135,6 +137,8 @@ class Session:
     ) -> None:
         """Makes a start (`now`) or a claim part of the plan."""
         job = ask.job
+        if not now and not is_whole(job, self.present(job)):
+            self.unready.add(job.id)
         for unit in victims:
             self.take(unit)
             self._evicted.update(owners(self.cluster, unit[0].job))

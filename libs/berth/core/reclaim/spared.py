@@ -27,7 +27,7 @@ _PROTECTIONS = {
     "several-budgets": "it is under several disruption budgets ({budgets}), so the Eviction API would refuse",
     "disruption-budget": "disruption budget {budgets} does not allow it",
     "minimum-runtime": "it is within the minimum runtime of queue {queue} for another {seconds} s",
-    "starting": "room is held for more of its pods",
+    "starting": "its minimum cannot leave while room is held for more of its pods",
 }
 _Finding = tuple[str, str, str, dict[str, int | str]]  # rule, code, cause, figures
 

@@ -1,19 +1,19 @@
 """R7: gives back every victim that the claim can do without."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 
-from berth.core.queues.gangs import core_of
+from berth.core.queues.gangs import Roster
 from berth.core.reclaim.protection import Candidate
 from berth.core.reclaim.trial import Trial
 
 
-def spare(trial: Trial, holds: Callable[[], bool]) -> None:
-    """Restores victims, the dearest first, for as long as the claim still `holds`."""
+def spare(trial: Trial, holds: Callable[[], bool], broken: Container[str] = ()) -> None:
+    """Restores victims, the dearest first, for as long as the claim still `holds`. Not `broken` gangs."""
     spared = True
     while spared:
         spared = False
         for job_id in sorted(trial.victims, key=lambda job_id: _dearness(trial.victims[job_id])):
-            for pods in _sparable(trial, job_id):
+            for pods in () if job_id in broken else _sparable(trial, job_id):
                 trial.restore(pods)
                 if trial.leaves_whole(job_id) and holds():
                     spared = True
@@ -33,9 +33,12 @@ def _sparable(trial: Trial, job_id: str) -> Iterator[list[Candidate]]:
     )
     job, session = victims[0].job, trial.session
     if not session.running(job):
-        core = set(map(id, core_of(job, [victim.pod for victim in _with_room(trial, victims)])))
-        if len(core) >= min(job.minimum, len(victims)):
-            yield [victim for victim in victims if id(victim.pod) in core]
+        fitting = [victim.pod for victim in _with_room(trial, victims)]
+        cores = Roster(job, fitting).choices()
+        for core in cores or ([fitting] if len(fitting) == len(victims) else []):
+            if not session.running(job):
+                inside = set(map(id, core))
+                yield [victim for victim in victims if id(victim.pod) in inside]
     for victim in reversed(victims):
         if victim in session.taken and session.running(job) and _with_room(trial, [victim]):
             yield [victim]

@@ -49,8 +49,11 @@ def uphold(session: Session, hold: Hold, job: Job) -> Upheld | None:
     ):
         return None
     trial = Trial(session, ask)
-    check = _finish if hold.acted else _confirm
-    claim = check(trial, Claim(nodes, victims))
+    claim = (
+        _finish(trial, Claim(nodes, victims), hold.broken)
+        if hold.acted
+        else _confirm(trial, Claim(nodes, victims))
+    )
     return claim and Upheld(ask, claim, sum(map(len, claim.victims)) < sum(map(len, victims)))
 
 
@@ -98,7 +101,7 @@ def _confirm(trial: Trial, claim: Claim) -> Claim | None:
         return trial.claim()
 
 
-def _finish(trial: Trial, claim: Claim) -> Claim | None:
+def _finish(trial: Trial, claim: Claim, broken: set[str]) -> Claim | None:
     """A victim has gone for it. To stop now because shares have moved would make that eviction vain."""
     if any(victim.protection not in _PASSING for unit in claim.victims for victim in unit):
         return None
@@ -109,5 +112,5 @@ def _finish(trial: Trial, claim: Claim) -> Claim | None:
     with trial.trying(claim):
         if not works():
             return None
-        spare(trial, works)
+        spare(trial, works, broken)
         return trial.claim()

@@ -35,7 +35,8 @@ class Stock:
     def __init__(self, session: Session) -> None:
         self._session, self._pods = session, session.cluster.occupancy
         self.lots = Lots(session)
-        self._weights = np.array([float(session.candidates.weights[r]) for r in session.fleet.resources])
+        candidates = session.candidates
+        self._weights = np.array([candidates.weights[r] / candidates.scale for r in session.fleet.resources])
         self._present = np.ones(len(self._pods.node), dtype=np.bool_)
         """False for a pod that the plan has taken, or that has been found to be protected."""
         self._shelves: dict[Hashable, Shelf] = {}

@@ -3,10 +3,11 @@
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import islice, product
 from typing import NamedTuple
 
 from berth.core.model.quantities import total
-from berth.core.queues.gangs import core_of, is_whole
+from berth.core.queues.gangs import MAX_CHOICES, Roster, is_whole
 from berth.core.reclaim.asks import Ask
 from berth.core.reclaim.protection import Candidate
 from berth.core.reclaim.rules import Rules, Step
@@ -16,7 +17,7 @@ from berth.core.reclaim.session import Session
 class Cost(NamedTuple):
     """The end of the cost order. Each further victim raises it."""
 
-    size: float
+    size: int
     pods: int
     age: float  # of the oldest victim, as minus its start
 
@@ -81,19 +82,22 @@ class Trial:
         ]
         return Claim([self.seats[i] for i in range(len(self.seats))], victims, cost)
 
-    def steps(self) -> list[Step]:
-        """R5: surplus pods one by one, and a minimum whole."""
-        steps = []
-        for unit in self.victims.values():
-            job, account = unit[0].job, unit[0].account
-            pods = [victim.pod for victim in unit]
-            if len(unit) > 1 and not self.session.running(job):
-                core = core_of(job, [victim.pod for victim in sorted(unit, key=lambda victim: -victim.size)])
-                steps.append(Step(account, total(pod.requests for pod in core)))
-                inside = set(map(id, core))
-                pods = [pod for pod in pods if id(pod) not in inside]
-            steps += [Step(account, pod.requests) for pod in pods]
-        return steps
+    def splits(self) -> list[list[Step]]:
+        """R5: the ways to take the victims as steps. There are several where a gang's minimum is a choice."""
+        ways = islice(product(*map(self._steps, self.victims.values())), MAX_CHOICES)
+        return [[step for steps in way for step in steps] for way in ways]
+
+    def _steps(self, unit: list[Candidate]) -> list[list[Step]]:
+        """Surplus pods go one by one, and a minimum whole."""
+        job, account, pods = unit[0].job, unit[0].account, [victim.pod for victim in unit]
+        if len(pods) == 1 or self.session.running(job):
+            return [[Step(account, pod.requests) for pod in pods]]
+        ways = []
+        for core in reversed((len(pods) > job.minimum and Roster(job, pods).choices()) or [pods]):
+            inside = set(map(id, core))
+            surplus = [Step(account, pod.requests) for pod in pods if id(pod) not in inside]
+            ways.append([Step(account, total(pod.requests for pod in core)), *surplus])
+        return ways
 
     def leaves_whole(self, job_id: str) -> bool:
         """R5: whether a job that may have lost pods is gone altogether, or can still run."""
@@ -123,4 +127,4 @@ class Trial:
         return not waiting
 
     def is_legal(self) -> bool:
-        return self.has_room() and self.rules.lacks(self.steps) is None
+        return self.has_room() and self.rules.lacks(self.splits) is None

@@ -63,7 +63,12 @@ def claim(session: Session, ask: Ask, found: Claim) -> Decision:
     """The session must still be as it was before the claim."""
     seated = _seated(session, ask, found.nodes)
     if not found.victims:
-        message = f"There is room for {seated} once pods that are already leaving have gone."
+        event = (
+            "its minimum has started"
+            if ask.job.id in session.unready
+            else "pods that are already leaving have gone"
+        )
+        message = f"There is room for {seated} once {event}."
         return decision(session, ask, found.nodes, "claim", [Reason("room-being-freed", message)])
     trial = Trial(session, ask)
     with trial.trying(found):

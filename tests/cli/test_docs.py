@@ -49,11 +49,12 @@ def test_help_has_valid_examples_and_the_manual_has_every_flag(path):
 
 
 @pytest.mark.parametrize(("page", "folder"), [("README.md", ROOT), ("docs/cli.md", EXAMPLE)])
-def test_the_commands_of_a_page_work_in_order(page, folder, tmp_path):
+def test_the_commands_of_a_page_work_in_order(page, folder, tmp_path, monkeypatch):
     lines = [_berth_words(line) for line in _shown(page) if line.startswith("berth ")]
-    assert lines and all(map(_parse, lines))
     with Launched(tmp_path, "up", "-f", CLUSTER) as up:
         env = {"BERTH_NATS_URL": up.url()}
+        monkeypatch.setenv("BERTH_NATS_URL", env["BERTH_NATS_URL"])
+        assert lines and all(map(_parse, lines))
         for words in (words for words in lines if words[0] not in LONG_RUNNING):
             done = run_berth(*words, env=env, cwd=folder)
             assert done.returncode in (0, 1) and done.stdout, (words, done.stderr)

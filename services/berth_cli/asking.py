@@ -4,14 +4,13 @@ from argparse import Namespace
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, TypeVar
 
-from berth.manifests.load import Loaded, load_cluster, load_workloads
-
 from berth.bus.messages import Answer, Basis
 from berth.bus.settings import BusSettings
 from berth.core.model.cluster import Cluster
 from berth.core.model.policies import Problem
 from berth.core.model.workloads import Workload
 from berth.core.queues.tree import with_fairness
+from berth.manifests.load import Loaded, load_cluster, load_workloads
 from berth_cli.output import Origin
 from berth_cli.status import UsageError
 from berth_cli.text import note

@@ -3,7 +3,6 @@ from argparse import Namespace
 
 from berth.manifests.convert import convert
 from berth.manifests.load import load_cluster
-
 from berth_cli import options
 from berth_cli.asking import origin_of, warn
 from berth_cli.output import dump

@@ -4,12 +4,12 @@ from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
-from berth.core.reclaim.explain import explain
 
 from berth.bus.errors import NotFoundError
 from berth.bus.messages import Eviction
 from berth.core.model.decisions import NO_MEMORY
 from berth.core.model.explanations import Explanation
+from berth.core.reclaim.explain import explain
 from berth_cli import options
 from berth_cli.asking import ask, fair, origin_of, read_state
 from berth_cli.output import Origin, emit, spelt

@@ -1,11 +1,10 @@
 import time
 from argparse import Namespace
 
-from berth.core.reclaim.planner import decide
-from berth.manifests.load import load_records
-
 from berth.bus.messages import Planned
 from berth.core.model.explanations import Difference
+from berth.core.reclaim.planner import decide
+from berth.manifests.load import load_records
 from berth_cli import options
 from berth_cli.asking import ask, fair, origin_of, read_state, warn
 from berth_cli.output import Origin, accounts_document, emit, spelt

@@ -1,10 +1,9 @@
 from argparse import Namespace
 
-from berth.core.reclaim.screening import screen
-
 from berth.core.model.cluster import Cluster
 from berth.core.model.decisions import NO_MEMORY, Accounts
 from berth.core.queues.accounts import account
+from berth.core.reclaim.screening import screen
 from berth_cli import options
 from berth_cli.asking import answer, fair
 from berth_cli.output import accounts_document, emit

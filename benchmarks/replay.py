@@ -26,7 +26,7 @@ from berth_cli.views import simulations
 NODES, PODS = "openb_node_list_all_node.csv", "openb_pod_list_default.csv"
 NODE_STEP = 12
 QUIET_DAYS = 115  # all but a few pods are created after this day
-SPEEDUP = 100
+SPEEDUP = 110
 LONGEST = 2 * 3600
 GANG_WINDOW, GANG_SIZE = 60, 8
 CONDITIONS = Conditions(period=60)
@@ -111,15 +111,16 @@ def demand(jobs: Sequence[Submission], gpus: int) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, help=f"the folder that holds {NODES} and {PODS}")
+    parser.add_argument("--data", type=Path, help=f"a folder with {NODES} and {PODS} under it")
     parser.add_argument("--chart", type=Path, help="where to write an SVG chart")
     options = parser.parse_args()
-    if missing := [name for name in (NODES, PODS) if not options.data or not (options.data / name).is_file()]:
+    found = {name: options.data and min(options.data.rglob(name), default=None) for name in (NODES, PODS)}
+    if missing := [name for name, path in found.items() if not path]:
         where = f"{options.data} lacks" if options.data else "no --data folder with"
         print(f"The replay is left out: {where} {' and '.join(missing)}.")
         print("They are in cluster-trace-gpu-v2023/csv of github.com/alibaba/clusterdata.")
         return
-    fleet, jobs = nodes(options.data / NODES), workload(options.data / PODS)
+    fleet, jobs = nodes(found[NODES]), workload(found[PODS])
     gpus = sum(node.allocatable[NVIDIA_GPU] for node in fleet)
     cluster, sizes = Cluster().updated([*fleet, *queues(gpus)]), [len(job.pods) for job in jobs]
     print(f"{len(fleet)} nodes, {gpus} GPUs; {sum(sizes)} pods, {sum(n > 1 for n in sizes)} gangs.")

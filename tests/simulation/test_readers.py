@@ -30,6 +30,7 @@ def read(folder, content, name="jobs.csv"):
         pytest.param(("Café jobs,,\n,,\n" + PLAIN + ",,,\n").encode("cp1252"), id="title-and-empty-rows"),
         pytest.param(PLAIN.replace("\n", ",\r").replace(",", " , ").replace("gpu", "GPU"), id="typed"),
         pytest.param(PLAIN.replace("90,5400,2", "1m30s,1:30:00,2.0"), id="units"),
+        pytest.param(PLAIN.replace("5400", "5.40E+03"), id="exponent"),
     ],
 )
 def test_a_csv_is_read_however_it_was_saved(tmp_path, content):
@@ -62,10 +63,15 @@ def test_a_fault_names_file_line_and_column(tmp_path, rows, message):
 
 
 def test_dates_count_from_the_earliest_and_unknown_columns_are_named(tmp_path):
-    rows = "arrival,duration,gpu,queue,user\n2026-01-01 10:10,60,1,speech,x\n2026-01-01T11:00+01:00,60,1,speech,y"
+    rows = "arrival,duration,gpu,queue,user\n2026-01-01 10:10,60,1,speech\n2026-01-01T11:00+01:00,60,1,speech"
     jobs, _, [warning] = read(tmp_path, rows)
     assert [job.arrival for job in timed(jobs, 2)] == [0, 300]
     assert "ignored the columns user" in warning
+
+
+def test_a_spreadsheets_serial_dates_get_a_warning(tmp_path):
+    [warning] = read(tmp_path, PLAIN.replace(",90,", ",46082.4166,")).warnings
+    assert "column arrival: read as seconds" in warning
 
 
 def test_the_openb_columns(tmp_path):

@@ -36,6 +36,8 @@ def flag(text: str, field: str) -> bool:
 def seconds(text: str, field: str) -> float:
     """From `90`, `1h30m`, `2d` or `1:30:00`."""
     spelt = plain(text, field).lower()
+    if re.fullmatch(r"\d(?:\.\d{1,18})?e[+-]?0?\d", spelt, re.ASCII):
+        return float(spelt)
     if clock := _CLOCK.fullmatch(spelt):
         spelt = "{}h{}m{}s".format(*clock.groups())
     if not re.fullmatch(rf"{_NUMBER}|(?:{_NUMBER}[smhd])+", spelt, re.ASCII):

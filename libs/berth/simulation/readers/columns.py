@@ -40,7 +40,14 @@ def read(path: str, gpu: str) -> tuple[list[Submission], bool]:
         except FieldError as error:
             raise InputError(f"{origin}: column {error}") from None
         jobs.append(job._replace(origin=origin))
+    if own and _like_serial_dates([job.arrival for job in jobs]):
+        warn(f"{path}: column arrival: read as seconds; if these are dates, write them as 2026-01-31 12:00")
     return jobs, "queue" in columns
+
+
+def _like_serial_dates(arrivals: list[float]) -> bool:
+    """A spreadsheet keeps a date as days since 1900, and saves that number if the cell has no format."""
+    return any(time % 1 for time in arrivals) and all(36_000 < time < 60_000 for time in arrivals)
 
 
 def _own(name: str, cells: _Cells, gpu: str, arrivals: Arrivals) -> Submission:

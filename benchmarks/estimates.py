@@ -115,14 +115,14 @@ def compare(folder: Path, scale: float) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, help="the folder that holds fleets.json and karmada.json")
+    parser.add_argument("--data", type=Path, help="a folder with fleets.json and karmada.json under it")
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies Karmada's seconds (default 1)")
     options = parser.parse_args()
-    if options.data:
+    if fleets := options.data and min(options.data.rglob("fleets.json"), default=None):
         print(f"Karmada's recorded seconds are scaled by {options.scale:g}.")
-        compare(options.data, options.scale)
+        compare(fleets.parent, options.scale)
     else:
-        print("No --data folder: the comparison with Karmada is left out.")
+        print("No fleets.json under --data: the comparison with Karmada is left out.")
     report("berth estimate on 20 nodes, as a whole process", whole_process() * 1000, "ms", most=1000)
 
 

@@ -1,6 +1,6 @@
 """maxWait: the oldest gang that has waited too long keeps room as it comes free, and evicts nobody."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 import numpy as np
@@ -10,7 +10,7 @@ from berth.core.model.fleet import Ints, Mask
 from berth.core.model.jobs import Job
 from berth.core.model.quantities import PODS, describe
 from berth.core.model.reasons import Reason
-from berth.core.queues.admission import over_deserved
+from berth.core.queues.admission import over_deserved, over_max
 from berth.core.queues.ledger import Account
 from berth.core.queues.order import age
 from berth.core.reclaim.asks import Ask
@@ -38,6 +38,8 @@ class Gathering:
         self._ask: Ask | None = None
         self._nodes: list[int] = []
         self._kept: dict[int, Ints] = {}
+        self._levels: Sequence[Account] = ()
+        """The queues in which its request is set aside."""
         self.turn: Turn | None = None
         for job, since in self._line(waiting, last)[:_TRIES]:
             if found := self._target(job):
@@ -61,6 +63,10 @@ class Gathering:
     def reason(self, job: Job) -> Reason | None:
         if not self._ask or job is not self._ask.job:
             return None
+        if not self._kept:
+            name = self._levels[-1].name
+            message = f"It has waited past maxWait, so room under queue {name}'s max is held for it."
+            return Reason("gathering", message, {"queue": name})
         names = some([self._session.fleet.nodes[node].name for node in self._kept])
         kept = {resource: amount for resource, amount in self._amounts().items() if amount}
         message = f"It has waited past maxWait, so room on {names} is held for it as it comes free"
@@ -122,33 +128,36 @@ class Gathering:
         return not any(rules.overshoot(level, owed=True) for level in rules.account.path[: max(1, depth)])
 
     def _keep(self) -> None:
+        """While a max is in its way, nodes would stand idle for nothing, so it keeps only quota."""
         assert self._ask
-        needed: dict[int, Ints] = {}
-        for shape, node in zip(self._ask.shapes, self._nodes, strict=True):
-            needed[node] = needed.get(node, 0) + shape.vector
+        account, needed = self._session.account(self._ask.job), dict[int, Ints]()
+        excess = over_max(account, self._ask.request)
+        if excess and excess.level.path:
+            self._levels = account.path[: account.path.index(excess.level) + 1]
+        else:
+            self._levels = account.path
+            for shape, node in zip(self._ask.shapes, self._nodes, strict=True):
+                needed[node] = needed.get(node, 0) + shape.vector
         self._kept = {
             node: self._session.free_later[:, node].clip(0, vector) for node, vector in needed.items()
         }
-        self._move(self._ask.job, 1)
+        self._move(self._ask, 1)
 
     def _release(self) -> None:
         assert self._ask
-        self._move(self._ask.job, -1)
+        self._move(self._ask, -1)
 
-    def _move(self, job: Job, sign: int) -> None:
-        session = self._session
+    def _move(self, ask: Ask, sign: int) -> None:
+        session, job = self._session, ask.job
         for node, vector in self._kept.items():
             session.free_later[:, node] -= sign * vector
             session.held[:, node] += sign * vector
             (session.holders[node].append if sign > 0 else session.holders[node].remove)(job)
-        _count(session.account(job), self._amounts(), sign)
+        aside = dict.fromkeys(self._levels, ask.request) | {session.account(job).root: self._amounts()}
+        for level, amounts in aside.items():
+            for resource, amount in amounts.items():
+                level.gathered[resource] += sign * amount
 
     def _amounts(self) -> dict[str, int]:
-        sums = np.sum(list(self._kept.values()), axis=0).tolist()
+        sums = sum(self._kept.values(), self._session.fleet.vector({})).tolist()
         return {r: amount for r, amount in zip(self._session.fleet.resources, sums, strict=True) if r != PODS}
-
-
-def _count(account: Account, amounts: Mapping[str, int], sign: int) -> None:
-    for level in account.levels:
-        for resource, amount in amounts.items():
-            level.gathered[resource] += sign * amount

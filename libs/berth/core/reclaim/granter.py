@@ -17,7 +17,7 @@ from berth.core.reclaim import verdicts
 from berth.core.reclaim.asks import Ask
 from berth.core.reclaim.claims import Hunt
 from berth.core.reclaim.gathering import Gathering
-from berth.core.reclaim.holds import new_hold
+from berth.core.reclaim.holds import is_advice, new_hold
 from berth.core.reclaim.refusals import cannot_claim
 from berth.core.reclaim.session import Session
 from berth.core.reclaim.standing import Upheld, uphold
@@ -59,10 +59,21 @@ class Granter:
         for hold in chain(holds, *self._lapsed.values()):
             promise(hold, 1)
         for hold in holds:
+            if self._leans_on_lapsed(hold):
+                self._lapsed[hold.decision.job_id].append(hold)
+                continue
             promise(hold, -1)
             if not self._repeat(hold, promised) and hold.acted:
                 losers.add(hold.decision.job_id)
         return losers
+
+    def _leans_on_lapsed(self, hold: Hold) -> bool:
+        """Advice that may look wrong only because that before it has lapsed waits for its turn as well."""
+        session = self._session
+        if hold.acted or not self._lapsed or not is_advice(session.cluster, hold):
+            return False
+        upheld = uphold(session, hold, session.cluster.waiting[hold.decision.job_id])
+        return upheld is None or upheld.spared
 
     def offer(self, job: Job, gathering: Gathering) -> list[Account] | None:
         """Places the job's minimum or one further pod, if it can, and returns the queues that lose pods."""

@@ -60,14 +60,18 @@ def review(cluster: Cluster, memory: Memory, now: float) -> Review:
         job = cluster.waiting.get(hold.decision.job_id)
         if job is None:
             continue
-        queue = cluster.of(Queue).get(job.queue)
         if now < hold.expires:
             standing.append(hold)
-        elif hold.acted or (queue and queue.mode != "advise"):
+        elif hold.acted or not is_advice(cluster, hold):
             cooling += owners(cluster, job) if held_pods(cluster, [hold]) else ()
         else:
             lapsed.append(hold)
     return Review(standing, lapsed, begin(memory.cool_downs, cooling, now))
+
+
+def is_advice(cluster: Cluster, hold: Hold) -> bool:
+    queue = cluster.of(Queue).get(hold.decision.queue)
+    return queue is None or queue.mode == "advise"
 
 
 def still_running(cluster: Cluster, hold: Hold, victim: Victim) -> Pod | None:

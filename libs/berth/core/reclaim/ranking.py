@@ -1,7 +1,7 @@
 """The order in which a search tries nodes for a pod. It only guesses at costs; the search checks them."""
 
 import heapq
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import count
 
 import numpy as np
@@ -54,14 +54,16 @@ class Ranking:
         self._read: list[tuple[int, float]] = []
         self._guesses: dict[object, Cost | None] = {}
 
-    def nodes(self, skip: Mask, width: int) -> Iterator[int]:
+    def nodes(self, skip: Mask, seats: Mapping[int, int], width: int) -> Iterator[int]:
         """Takes nodes by the least that they could cost, and sizes up `width` of them before each choice."""
         sized: list[tuple[Cost, int]] = []
-        scale = self._session.candidates.scale
+        scale, seated = self._session.candidates.scale, dict[int, list[int]]()
+        for i, node in seats.items():
+            seated.setdefault(node, []).append(i)
         for node, floor in self._by_floor():
             while sized and (len(sized) >= width or sized[0][0].size / scale < floor * 0.9999):
                 yield heapq.heappop(sized)[1]
-            if not skip[node] and (cost := self._guess(node)):
+            if not skip[node] and (cost := self._guess(node, seated.get(node, ()))):
                 heapq.heappush(sized, (cost, node))
         yield from (node for _, node in sorted(sized))
 
@@ -73,10 +75,10 @@ class Ranking:
                 self._read.append(entry)
             yield self._read[i]
 
-    def _guess(self, node: int) -> Cost | None:
+    def _guess(self, node: int, seated: Sequence[int]) -> Cost | None:
         """The cost of taking the most useful pods until there is room. None if all of them are too few."""
         short = shortfall(self._session, self._shape, node)
-        key = node, *short.items()
+        key = node, *seated, *short.items()
         if key not in self._guesses:
             self._guesses[key] = self._greedy(self._stock.on(node, self._shelf.chosen, short), short)
         return self._guesses[key]

@@ -99,7 +99,7 @@ class Search:
         yield from session.placers[self._trial.rules.account.root].best_first(
             shape, free, np.flatnonzero(ready)
         )
-        yield from self._rankings[shape].nodes(skip, width=max(2, self._polish // 2))
+        yield from self._rankings[shape].nodes(skip, self._trial.seats, width=max(2, self._polish // 2))
 
     def _clear(self, i: int, node: int, then: _Then) -> Steps:
         """Every way to make room for a pod on a node, beginning with the pods that it cannot live beside."""

@@ -4,9 +4,10 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import cast
 
-from berth.core.model.base import Record, Value
-from berth.core.model.cluster import Cluster
+from berth.core.model.base import Value
+from berth.core.model.cluster import AnyRecord, Cluster
 from berth.core.model.queues import Route
 from berth.core.model.workloads import Workload
 from berth.manifests import files, kinds, workloads
@@ -45,7 +46,7 @@ def load_cluster(paths: Paths, name: str = "default") -> Loaded:
     )
 
 
-def load_records(paths: Paths) -> list[Record]:
+def load_records(paths: Paths) -> list[AnyRecord]:
     """What some files add to a state whose objects are not at hand."""
     reading = _Reading(paths)
     objects = reading.objects(_proposal)
@@ -56,7 +57,7 @@ def load_records(paths: Paths) -> list[Record]:
                 "the other Kueue objects; give those and the rest of the state with -f"
             )
     records, _ = _catalog(objects).changes()
-    return [record for record in records if not isinstance(record, Route) or record.queue]
+    return cast(list[AnyRecord], [r for r in records if not isinstance(r, Route) or r.queue])
 
 
 def load_workloads(

@@ -49,8 +49,10 @@ def format_quantity(resource: str, amount: int) -> str:
 
 
 def approximate(resource: str, amount: int) -> str:
-    """A spelling for people: like `format_quantity`, but an odd number of bytes reads `~66.7Gi`."""
+    """A spelling for people: like `format_quantity`, but long ones are rounded, as in `~66.7Gi`."""
     exact = format_quantity(resource, amount)
+    if _in_millis(resource) and amount % 1000 and abs(amount) > 10_000:
+        return f"{'~' * bool(amount % 100)}{amount / 1000:.1f}"
     if not in_bytes(resource) or len(exact) <= 6:
         return exact
     suffix = next((s for s in ("Pi", "Ti", "Gi", "Mi") if abs(amount) >= _BINARY[s]), "Ki")

@@ -2,7 +2,7 @@
 
 import pytest
 
-from berth.simulation.harm import in_vain, loops
+from berth.simulation.harm import in_vain, recurrences
 from berth.simulation.history import Eviction, History, Stint
 
 
@@ -38,4 +38,11 @@ def test_in_vain(steps, starts, vain):
     ],
 )
 def test_loops(steps, closing):
-    assert [eviction.time for eviction in loops(evictions(*steps))] == closing
+    found = recurrences(History(evictions=evictions(*steps)))
+    assert [(eviction.time, kind) for eviction, kind in found] == [(time, "loop") for time in closing]
+
+
+def test_a_claimant_that_ran_in_between_makes_a_rematch():
+    steps = evictions((0, "a", "b"), (60, "c", "a"), (900, "a", "b"))
+    found = recurrences(History([Stint("a", "q", {}, 30, 60, 90)], evictions=steps))
+    assert list(found) == [(steps[2], "rematch")]

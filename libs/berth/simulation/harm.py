@@ -2,8 +2,9 @@
 
 import math
 from bisect import bisect_left
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Literal
 
 from berth.core.model.base import Value
 from berth.simulation.history import Eviction, History
@@ -11,6 +12,8 @@ from berth.simulation.history import Eviction, History
 LOOP = 3600
 """An eviction closes a loop with those at most this many seconds before it."""
 _SLACK = 120
+
+Recurrence = Literal["loop", "rematch"]
 
 
 class Harm(Value, frozen=True, omit_defaults=False):
@@ -22,17 +25,20 @@ class Harm(Value, frozen=True, omit_defaults=False):
     claimant_never_started: int
     repeats: int
     loops: int
+    rematches: int
 
 
 def harm(history: History, period: float) -> Harm:
     evictions, starts = history.evictions, _starts(history)
+    recurring = Counter(kind for _, kind in recurrences(history))
     return Harm(
         total=len(evictions),
         pods=sum(eviction.pods for eviction in evictions),
         in_vain=len(in_vain(history, period)),
         claimant_never_started=sum(_next(starts[e.claimant], _after(e.time)) is None for e in evictions),
         repeats=len(evictions) - len({eviction.victim for eviction in evictions}),
-        loops=len(list(loops(evictions))),
+        loops=recurring["loop"],
+        rematches=recurring["rematch"],
     )
 
 
@@ -50,17 +56,22 @@ def in_vain(history: History, period: float) -> list[Eviction]:
     return found
 
 
-def loops(evictions: Sequence[Eviction]) -> Iterator[Eviction]:
-    """The claimant had evicted this job before, or had been evicted by it, directly or through others."""
-    by_claimant: dict[str, list[Eviction]] = defaultdict(list)
-    for eviction in evictions:
-        since = eviction.time - LOOP
-        earlier = (
-            e for e in by_claimant[eviction.claimant] if since <= e.time and e.cleared <= eviction.time
-        )
-        repeated = any(e.victim == eviction.victim and e.time < eviction.time for e in earlier)
-        if repeated or eviction.claimant in _reached(by_claimant, eviction.victim, since):
-            yield eviction
+def recurrences(history: History) -> Iterator[tuple[Eviction, Recurrence]]:
+    """The evictions that come back to where an earlier one was.
+
+    In a loop, the victim had evicted the claimant, directly or through others, or the claimant takes the same
+    victim again without having run. In a rematch it has run in between.
+    """
+    starts, by_claimant = _starts(history), defaultdict[str, list[Eviction]](list)
+    for eviction in history.evictions:
+        now, since = eviction.time, eviction.time - LOOP
+        own = (e for e in by_claimant[eviction.claimant] if e.victim == eviction.victim)
+        last = max((e.time for e in own if since <= e.time < now), default=None)
+        if eviction.claimant in _reached(by_claimant, eviction.victim, since):
+            yield eviction, "loop"
+        elif last is not None:
+            start = _next(starts[eviction.claimant], _after(last))
+            yield eviction, "rematch" if start is not None and start <= now else "loop"
         by_claimant[eviction.claimant].append(eviction)
 
 

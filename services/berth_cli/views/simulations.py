@@ -39,6 +39,7 @@ def _figures(first: Report) -> list[tuple[str, _Cell]]:
         ("  claimant never started", lambda r: f"{r.evictions.claimant_never_started:,}"),
         ("  repeats", lambda r: f"{r.evictions.repeats:,}"),
         ("  in a loop", lambda r: f"{r.evictions.loops:,}"),
+        ("  rematches", lambda r: f"{r.evictions.rematches:,}"),
         ("Pods evicted", lambda r: f"{r.evictions.pods:,}"),
         (f"{first.unit}-hours lost", lambda r: f"{r.hours_lost:,.1f}"),
     ]

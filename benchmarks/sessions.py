@@ -1,12 +1,14 @@
 """Times scheduling sessions, from the state in memory."""
 
 import argparse
-import gc
 import statistics
 import time
 from collections import Counter
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from benchmarks.synthetic import GPU, NOW, Synthetic, shape
 from berth.core.model.cluster import Cluster
@@ -17,21 +19,26 @@ from berth.core.reclaim.planner import decide
 from berth.manifests.load import load_cluster
 
 CONTENDED = "contended-1523.json"
+SESSIONS = 6
 
 
-def timed(session: Callable[[], Plan], runs: int) -> tuple[float, str]:
-    """The median time, and what the plan holds."""
+def timed(session: Callable[[], Plan], runs: int) -> tuple[float, Plan]:
+    """The median time."""
     times = []
     for _ in range(runs):
         start = time.perf_counter()
         plan = session()
         times.append(time.perf_counter() - start)
-    verdicts = Counter(decision.verdict for decision in plan.decisions)
-    verdicts["victims"] = sum(len(decision.evict) for decision in plan.decisions)
-    verdicts["cut short"] = sum(
+    return statistics.median(times), plan
+
+
+def outcome(plan: Plan) -> str:
+    counts: Counter[str] = Counter(decision.verdict for decision in plan.decisions)
+    counts["victims"] = sum(len(decision.evict) for decision in plan.decisions)
+    counts["cut short"] = sum(
         r.code == "search-limit" for decision in plan.decisions for r in decision.reasons
     )
-    return statistics.median(times), ", ".join(f"{count} {word}" for word, count in verdicts.items() if count)
+    return ", ".join(f"{count} {word}" for word, count in sorted(counts.items()) if count)
 
 
 def contended(data: Path | None) -> None:
@@ -41,35 +48,50 @@ def contended(data: Path | None) -> None:
         return
     records = list(load_cluster([str(path)]).cluster.records())
     clusters = [Cluster().updated(records) for _ in range(3)]
-    seconds, outcome = timed(lambda: decide(clusters.pop(), NOW), 3)
-    print(f"contended-1523: {seconds:.2f} s (target 2 s); {outcome}")
+    seconds, plan = timed(lambda: decide(clusters.pop(), NOW), 3)
+    print(f"contended-1523: {seconds:.2f} s (target 2 s); {outcome(plan)}")
+
+
+def one_gang(source: Synthetic, cluster: Cluster) -> float:
+    """Four pods of 4 GPUs, for the team that is owed them in the department that uses least."""
+    queues = {queue.name: queue for queue in decide(cluster, NOW).accounts.queues}
+
+    def use(name: str) -> float:
+        queue = queues[name]
+        return max(queue.used.get(GPU, 0) / queue.deserved[GPU], use(queue.parent) if queue.parent else 0)
+
+    gang = list(source.job(min(source.teams, key=use), shape(16, 4), [""] * 4))
+    seconds, plan = timed(lambda: decide(cluster.updated(gang), NOW), 9)
+    print(f"  one new gang: {seconds * 1000:.0f} ms (target 200 ms); {outcome(plan)}")
+    return seconds
+
+
+def backlog(source: Synthetic, cluster: Cluster, jobs: int) -> float:
+    """From a burst, in which nearly every job gets room, to the standing backlog of a full cluster.
+
+    After each session its plan is carried out, the victims wait again, and new jobs top the backlog up.
+    Nothing is remembered, so no job is in cool-down and no search is known to be in vain.
+    """
+    for session in range(1, SESSIONS + 1):
+        cluster = cluster.updated(source.backlog(jobs - len(cluster.waiting)))
+        seconds, plan = timed(partial(decide, cluster, NOW), 1)
+        rate = len(cluster.waiting) / seconds
+        print(f"  backlog {session}: {rate:.0f} jobs a second (target 2000); {outcome(plan)}")
+        cluster = carried_out(cluster, plan)
+    return seconds
+
+
+def carried_out(cluster: Cluster, plan: Plan) -> Cluster:
+    nodes = {pod: "" for decision in plan.decisions for pod in decision.evict}
+    nodes |= {pod: node for decision in plan.decisions for pod, node in decision.placement.items()}
+    return cluster.updated(replace(cluster.of(Pod)[pod], node=node) for pod, node in nodes.items())
 
 
 def synthetic(nodes: int) -> tuple[float, float]:
-    """Each session includes taking the new jobs into the snapshot."""
     source = Synthetic(nodes)
     cluster = Cluster().updated(source.records())
-    queues = decide(cluster, NOW).accounts.queues
-    gc.freeze()
     print(f"{nodes} nodes, {len(cluster.of(Pod))} pods, {len(cluster.of(Queue))} queues")
-    totals = {queue.name: queue for queue in queues}
-    owner = min(
-        (
-            queue
-            for queue in queues
-            if queue.name in source.teams and queue.used.get(GPU, 0) + 16 <= queue.deserved[GPU]
-        ),
-        key=lambda queue: totals[totals[queue.parent].parent].used[GPU] + totals[queue.parent].used[GPU],
-    )
-    gang = list(source.job(owner.name, shape(16, 4), [""] * 4))
-    one, outcome = timed(lambda: decide(cluster.updated(gang), NOW), 9)
-    print(f"  one new gang: {one * 1000:.0f} ms (target 200 ms); {outcome}")
-    backlog = list(source.backlog(2 * nodes))
-    many, outcome = timed(lambda: decide(cluster.updated(backlog), NOW), 1)
-    print(
-        f"  {2 * nodes} waiting jobs: {many:.2f} s, {2 * nodes / many:.0f} a second (target 2000); {outcome}"
-    )
-    return one, many
+    return one_gang(source, cluster), backlog(source, cluster, 2 * nodes)
 
 
 def main() -> None:
@@ -78,9 +100,7 @@ def main() -> None:
     contended(parser.parse_args().data)
     small, large = synthetic(500), synthetic(5_000)
     one, many = (big / little for little, big in zip(small, large, strict=True))
-    print(
-        f"ten times the size: {one:.1f} times the time for one gang, {many:.1f} for the backlog (target 12)"
-    )
+    print(f"ten times the size: {one:.1f}x for one gang, {many:.1f}x for the last backlog (target 12x)")
 
 
 if __name__ == "__main__":

@@ -41,6 +41,9 @@ class Roster:
                 )
             self._kinds = sorted(kinds.values(), key=lambda kind: _bulk(kind[0]))
 
+    def __bool__(self) -> bool:
+        return bool(self._kinds)
+
     def __len__(self) -> int:
         return sum(map(len, self._kinds))
 

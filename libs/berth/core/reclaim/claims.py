@@ -22,6 +22,7 @@ from berth.core.reclaim.work import Work
 
 FORGET = 600
 """Seconds after which a search that ran out of work is tried again, even if nothing seems to have changed."""
+_ANY = 1 << 62  # as a top priority
 _SACRIFICE = 2
 """On a large cluster, no claim is sought for which the claimant's own side must give up more than this many
 of the largest pods just to get within its share. That is legal, but may cost hundreds of pods for one."""
@@ -34,17 +35,13 @@ class Hunt:
         self._work = work
         self._trial, self._stock, self._rules = trial, stock, trial.rules
         self._ask: Ask = trial.ask
-        self._has_juniors = (
-            stock.lots.lowest.get(trial.rules.account.index, trial.ask.job.priority) < trial.ask.job.priority
-        )
+        self._has_juniors = stock.lots.has_juniors(self._rules.account, trial.ask.job.priority)
         self._chosen: dict[Reach, Mask] = {}
-
-    def hopeless(self) -> bool:
-        """True if R1 leaves nobody to take, which is known without looking at any node."""
-        return not self._has_juniors and self._rules.overshoot(self._rules.account, owed=False) is not None
 
     def run(self) -> Claim | None:
         work = self._work
+        if not self._enough((1, _ANY), self._widest):
+            return None
         search = Search(self._trial, self._stock, work.polish)
         for tier, reaches in enumerate(self._tiers()):
             ceilings = self._ceilings(tier, reaches[-1])
@@ -68,7 +65,7 @@ class Hunt:
     def digest(self) -> str:
         """Changes when something does that the search depends on."""
         session, reach = self._trial.session, self._widest
-        shelf = self._shelf((1, self._stock.lots.priorities[-1]), reach)
+        shelf = self._shelf((1, _ANY), reach)
         room = session.free_later + shelf.room
         nodes = np.any([shape.fits(room) for shape in self._ask.counts], axis=0)
         queues = {*self._stock.lots.homes(shelf.chosen), self._rules.account}
@@ -137,13 +134,12 @@ class Hunt:
     def _ceilings(self, tier: int, reach: Reach) -> list[int]:
         """The top priorities worth trying, from the lowest at which the candidates could be enough."""
         ceilings = self._stock.lots.priorities_in(self._choose(reach))
-
-        def enough(ceiling: int) -> bool:
-            return any(True for _ in self._regions(self._shelf((tier, ceiling), reach)))
-
-        if not ceilings or enough(ceilings[0]):
+        if not ceilings or self._enough((tier, ceilings[0]), reach):
             return ceilings
-        return ceilings[bisect_left(ceilings, True, 1, key=enough) :]
+        return ceilings[bisect_left(ceilings, True, 1, key=lambda top: self._enough((tier, top), reach)) :]
+
+    def _enough(self, name: tuple[int, int], reach: Reach) -> bool:
+        return bool(self._choose(reach).any()) and any(True for _ in self._regions(self._shelf(name, reach)))
 
     def _regions(self, shelf: Shelf) -> Iterator[Mask | None]:
         session, account = self._trial.session, self._rules.account

@@ -30,6 +30,8 @@ def owners(cluster: Cluster, job: Job) -> tuple[str, ...]:
 
 def cool_downs_of(cluster: Cluster, job: Job, cool_downs: Mapping[str, CoolDown]) -> list[CoolDown]:
     """Those that berth remembers, and those that annotations give."""
+    if not job.owner and not job.evicted_at and job.id not in cool_downs:
+        return []
     links = (cluster.of(Owner).get(name) for name in _chain(cluster, job))
     marks = [job.evicted_at, *(link.evicted_at for link in links if link)]
     known = [cool_downs[name] for name in owners(cluster, job) if name in cool_downs]

@@ -47,14 +47,15 @@ class Gathering:
                 self._keep()
                 break
 
+    def yields_to(self, ask: Ask) -> bool:
+        """To the gang itself, and to a job whose queue stays within what it is owed."""
+        return self._ask is not None and (ask.job is self._ask.job or self._outranks(ask, self._ask.job))
+
     @contextmanager
-    def yielding_to(self, ask: Ask) -> Iterator[bool]:
-        """Lifts the hold for the gang itself, and for a job whose queue stays within what it is owed."""
-        if not self._ask or not (ask.job is self._ask.job or self._outranks(ask, self._ask.job)):
-            yield False
-            return
+    def lifted(self) -> Iterator[None]:
+        assert self._ask
         self._release()
-        yield True
+        yield
         if self._ask.job.id in self._session.placed:
             self._ask = self.turn = None
         else:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
+from contextlib import nullcontext
 from itertools import chain
 
 import numpy as np
@@ -19,6 +20,7 @@ from berth.core.reclaim.claims import Hunt
 from berth.core.reclaim.gathering import Gathering
 from berth.core.reclaim.holds import is_advice, new_hold
 from berth.core.reclaim.refusals import cannot_claim
+from berth.core.reclaim.rules import Rules
 from berth.core.reclaim.session import Session
 from berth.core.reclaim.standing import Upheld, uphold
 from berth.core.reclaim.stock import Stock
@@ -39,12 +41,15 @@ class Granter:
         self._stock: Stock | None = None
         self._failures: dict[Hashable, bool] = {}
         """What has been tried in vain, and whether it ran out of work."""
+        self._hunted: set[Hashable] = set()
         self._digests: dict[Hashable, str] = {}
         self.holds: list[Hold] = []
         self.dead_ends: dict[str, str] = {}
         self.cut_short: set[str] = set()
+        self.progressed = False
+        """Some start or claim is new."""
         self.hurried = False
-        """Some search got less than its usual work, which the next session can give it."""
+        """Some search got less than its usual work or none, which the next session can give it."""
 
     def reinstate(self, holds: Sequence[Hold]) -> set[str]:
         """Repeats the decisions that are still right. Returns the jobs that lost room vacated for them."""
@@ -78,14 +83,34 @@ class Granter:
     def offer(self, job: Job, gathering: Gathering) -> list[Account] | None:
         """Places the job's minimum or one further pod, if it can, and returns the queues that lose pods."""
         session, account = self._session, self._session.account(job)
-        asks = [ask for ask in session.choices(job) if not over_deserved(account, ask.pinned)]
+        asks = [(ask, gathering.yields_to(ask)) for ask in session.choices(job)]
+        asks = [(a, up) for a, up in asks if not self._futile(a, up) and not over_deserved(account, a.pinned)]
         self.cut_short.discard(job.id)
-        for attempt in (self._renew, self._start, self._claim):
-            for ask in asks:
-                with gathering.yielding_to(ask) as lifted:
+        for attempt in (self._renew, self._start, self._claim) if asks else ():
+            for ask, lifted in asks:
+                with gathering.lifted() if lifted else nullcontext():
                     if (claim := attempt(ask, lifted)) is not None:
                         return [unit[0].account for unit in claim.victims]
         return None
+
+    def _futile(self, ask: Ask, lifted: bool) -> bool:
+        """The quick answer for most of a backlog: others like it found no room, and it cannot claim."""
+        if ask.job.id in self._lapsed or not self._beyond_share(ask):
+            return False
+        if self._failures.get(("start", ask.key, lifted)) is False:
+            return not self._session.anyone_leaves or ("wait", ask.key, lifted) in self._failures
+        return not lifted and not self._may_fit(ask)
+
+    def _beyond_share(self, ask: Ask) -> bool:
+        """True if R1 leaves nobody to take, which is known without looking at any node."""
+        account = self._session.account(ask.job)
+        if not Rules(account, ask.request).overshoot(account, owed=False):
+            return False
+        return not self._stocked().lots.has_juniors(account, ask.job.priority)
+
+    def _stocked(self) -> Stock:
+        self._stock = self._stock or Stock(self._session)
+        return self._stock
 
     def forget_failures(self) -> None:
         self._failures.clear()
@@ -147,18 +172,22 @@ class Granter:
         return None
 
     def _hunt(self, ask: Ask, key: Hashable) -> Claim | None:
-        self._stock = self._stock or Stock(self._session)
-        work = self._allowance.grant(len(ask.pods))
-        hunt, granted = Hunt(Trial(self._session, ask), self._stock, work), work.left
         self._failures[key] = False
-        if hunt.hopeless():
+        if self._beyond_share(ask):
             return None
+        if key in self._hunted and not self._allowance.may_repeat():
+            self._failures[key] = self.hurried = True
+            return None
+        self._hunted.add(key)
+        work = self._allowance.grant(len(ask.pods))
+        hunt, granted = Hunt(Trial(self._session, ask), self._stocked(), work), work.left
         known = self._digests.get(key) or self._old_dead_ends.get(ask.job.id)
         if known and known == hunt.digest():
             self._failures[key], self._digests[key] = True, known
             return None
         if claim := hunt.run():
             del self._failures[key]
+            self._hunted.discard(key)
             return claim
         self._allowance.charge(granted - work.left)
         self._failures[key] = work.exhausted
@@ -211,6 +240,7 @@ class Granter:
                 hold, expires=old.expires, victims=(*(v for v in old.victims if v.gone), *hold.victims)
             )
         self.holds.append(hold)
+        self.progressed |= old is None
         self.cut_short.discard(ask.job.id)
         self.dead_ends.pop(ask.job.id, None)
         if self._stock:

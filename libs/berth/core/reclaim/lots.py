@@ -20,23 +20,28 @@ class Lots:
         columns = np.flatnonzero(pods.movable & (home >= 0) & (pods.node < len(self._fleet)))
         traits = np.vstack([pods.requests > 0, pods.mixed])[:, columns]
         order, starts = _sorted(home[columns], pods.priority[columns], traits)
-        self._columns: Ints = columns[order]
+        self.column: Ints = columns[order]
+        """The occupancy's columns in the order of lots. A *place* is an index into this."""
         self._starts = starts
         self._sizes = np.diff(starts, append=len(columns))
-        sample = self._columns[starts]
+        sample = self.column[starts]
         self.of: Ints = np.full(len(home), len(starts))
         """The lot of each column of the occupancy."""
-        self.of[self._columns] = np.repeat(np.arange(len(starts)), self._sizes)
-        self.totals: Ints = np.zeros((len(pods.requests), len(starts) + 1), dtype=np.int64)
-        for totals, requests in zip(self.totals, pods.requests, strict=True):
-            np.add.at(totals, self.of, requests)
-        largest = pods.requests.max(axis=1, initial=0, where=pods.movable).tolist()
+        self.of[self.column] = np.repeat(np.arange(len(starts)), self._sizes)
+        self.requests: Ints = pods.requests.take(self.column, axis=1)
+        """By place; zeros for a pod that has been struck off."""
+        self.totals: Ints = (
+            np.add.reduceat(self.requests, starts, axis=1) if len(starts) else self.requests.copy()
+        )
+        largest = self.requests.max(axis=1, initial=0).tolist()
         self.largest = dict(zip(self._fleet.resources, largest, strict=True))
         """The most that one pod requests of each resource."""
         self._home, self._priority = home[sample], pods.priority[sample]
         priorities, self._rank = np.unique(self._priority, return_inverse=True)
         self.priorities: list[int] = priorities.tolist()
-        self.lowest = dict(zip(self._home[::-1].tolist(), self._priority[::-1].tolist(), strict=True))
+        self._lowest: dict[int, int] = dict(
+            zip(self._home[::-1].tolist(), self._priority[::-1].tolist(), strict=True)
+        )
         """The lowest priority in each account, by its index."""
         self._first = self._home.searchsorted(np.arange(len(self._accounts) + 1)).tolist()
 
@@ -50,14 +55,22 @@ class Lots:
         self._states: dict[Account, list[bool]] = {}
         self._stale = {account for account in self._accounts if account.path}
 
+    def has_juniors(self, account: Account, priority: int) -> bool:
+        return self._lowest.get(account.index, priority) < priority
+
     def under(self, level: Account) -> slice:
         return slice(self._first[level.index], self._first[level.end])
 
-    def columns(self, lots: Ints) -> Ints:
+    def places(self, lots: Ints) -> Ints:
         sizes = self._sizes[lots]
-        ends = sizes.cumsum()
-        offsets: Ints = np.repeat(self._starts[lots] + sizes - ends, sizes) + np.arange(sizes.sum())
-        return self._columns[offsets]
+        return np.asarray(
+            (self._starts[lots] + sizes - sizes.cumsum()).repeat(sizes) + np.arange(sizes.sum())
+        )
+
+    def place(self, column: int) -> int:
+        lot = self.of[column]
+        start = self._starts[lot]
+        return int(start + self.column[start : start + self._sizes[lot]].searchsorted(column))
 
     def changed(self, account: Account) -> None:
         self._stale.update(account.path)

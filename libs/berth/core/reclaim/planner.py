@@ -123,8 +123,10 @@ class Planner:
         for job in jobs:
             if session.backlog(job):
                 times += [session.cooling_until(job), 0 if job.created is None else overdue_at(session, job)]
-        if memory.dead_ends:
-            times.append(session.now + 1 if self._granter.hurried else (session.now // FORGET + 1) * FORGET)
+        if self._granter.hurried and (memory.dead_ends or self._granter.progressed):
+            times.append(session.now + 1)
+        elif memory.dead_ends:
+            times.append((session.now // FORGET + 1) * FORGET)
         return (time for time in times if time > session.now)
 
 

@@ -41,6 +41,7 @@ class Ranking:
         self, session: Session, stock: Stock, shelf: Shelf, shape: Shape, region: Mask | None
     ) -> None:
         self._session, self._stock, self._shelf, self._shape = session, stock, shelf, shape
+        stock.price(shelf)
         free = session.free_later
         possible = shape.fits(free + shelf.room)
         nodes = np.flatnonzero(possible if region is None else possible & region)

@@ -119,9 +119,9 @@ class Refusals:
         session = self._session
         if reason := barred(session, job):
             return [reason]
-        if not (pods := next(iter(session.backlog(job).choices(session.present(job))), None)):
+        if not session.choices(job):
             return [incomplete(session, job)]
-        ask, account = session.ask(job, pods), session.account(job)
+        ask, account = session.choices(job)[0], session.account(job)
         if excess := over_deserved(account, ask.pinned):
             return [deserved_reason(excess)]
         reason = cannot_claim(session, ask) or never_preempts(job)

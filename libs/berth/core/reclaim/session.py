@@ -46,6 +46,7 @@ class Session:
         self._terminating = bool(cluster.occupancy.leaving.any())
         self._evicted: set[str] = set()
         self._running: dict[str, Sequence[Pod]] = {}
+        self._choices: dict[str, list[Ask]] = {}
         self._backlogs: dict[str, Roster] = {}
 
     def account(self, job: Job) -> Account:
@@ -72,7 +73,12 @@ class Session:
         return self.asks.make(job, pods, self.account(job).territory, homes)
 
     def choices(self, job: Job) -> list[Ask]:
-        return [self.ask(job, pods) for pods in self.backlog(job).choices(self.present(job))]
+        """What the job could start next."""
+        if job.id not in self._choices:
+            self._choices[job.id] = [
+                self.ask(job, pods) for pods in self.backlog(job).choices(self.present(job))
+            ]
+        return self._choices[job.id]
 
     def cooling_until(self, job: Job) -> float:
         return max((cool.until for cool in cool_downs_of(self.cluster, job, self._cool_downs)), default=0)
@@ -152,6 +158,10 @@ class Session:
             if now:
                 self.free_now[:, node] -= shape.vector
         self.backlog(job).remove(ask.pods)
+        for changed in (job, *(unit[0].job for unit in victims)):
+            self._choices.pop(changed.id, None)
+        if any(pod.constraints.anti_affinity for pod in ask.pods):  # Others may have become its concern.
+            self._choices.clear()
 
 
 def _scarcity(root: Account) -> dict[str, float]:

@@ -19,11 +19,13 @@ _SHELVES = 64
 
 
 class Shelf:
-    """What the pods of some lots amount to on each node. Only `room` falls again when lots are put back."""
+    """What the pods of some lots amount to on each node."""
 
     def __init__(self, lots: int, shape: tuple[int, ...]) -> None:
         self.chosen: Mask = np.zeros(lots, dtype=np.bool_)
         self.room: Ints = np.zeros(shape, dtype=np.int64)
+        self.priced: Mask = self.chosen
+        """The lots that the bounds below take in. They only ever loosen."""
         self.price: Floats = np.full(shape, np.inf, dtype=np.float32)
         """The least size taken for each unit of a resource freed."""
         self.smallest: Floats = np.full(shape, np.inf, dtype=np.float32)
@@ -35,6 +37,7 @@ class Stock:
     def __init__(self, session: Session) -> None:
         self._session, self._pods = session, session.cluster.occupancy
         self.lots = Lots(session)
+        self._node: Ints = self._pods.node[self.lots.column]
         candidates = session.candidates
         self._weights = np.array([candidates.weights[r] / candidates.scale for r in session.fleet.resources])
         self._present = np.ones(len(self._pods.node), dtype=np.bool_)
@@ -50,11 +53,32 @@ class Stock:
                 self._shelves.clear()
             self._shelves[name] = Shelf(len(chosen), self._session.free_later.shape)
         shelf = self._shelves[name]
-        if len(differing := np.flatnonzero(shelf.chosen != chosen)):
-            columns = self.lots.columns(differing)
-            self._adjust(shelf, columns[self._present[columns]], chosen)
-            shelf.chosen = chosen
+        differing = (shelf.chosen != chosen).nonzero()[0]
+        for lots, change in (
+            (differing[chosen[differing]], np.add),
+            (differing[~chosen[differing]], np.subtract),
+        ):
+            if len(lots):
+                places = self.lots.places(lots)
+                nodes = self._node.take(places)
+                for room, requests in zip(shelf.room, self.lots.requests, strict=True):
+                    change.at(room, nodes, requests.take(places))
+        shelf.chosen = chosen
         return shelf
+
+    def price(self, shelf: Shelf) -> None:
+        """Brings a shelf's bounds up to date. Only a search needs them."""
+        if not len(lots := (shelf.chosen & ~shelf.priced).nonzero()[0]):
+            return
+        shelf.priced = shelf.priced | shelf.chosen
+        places = self.lots.places(lots)
+        nodes, columns, sizes = self._node[places], self.lots.column[places], self._sizes(places)
+        np.maximum.at(shelf.youngest, nodes, self._pods.started[columns])
+        gangs = sizes * self._pods.tied[columns].astype(np.float32)
+        for price, smallest, requests in zip(shelf.price, shelf.smallest, self.lots.requests, strict=True):
+            some = (amounts := requests[places].astype(np.float32)) > 0
+            np.minimum.at(price, nodes[some], sizes[some] / amounts[some])
+            np.minimum.at(smallest, nodes[some], gangs[some])
 
     def offers(self, candidate: Candidate, chosen: Mask) -> bool:
         column = self._column(candidate)
@@ -73,14 +97,18 @@ class Stock:
     def holding(self, level: Account, resource: str, excess: int, chosen: Mask) -> Iterator[Candidate]:
         """The chosen pods under a level, those that cure most of an excess for their size first."""
         session, pods, lots = self._session, self._pods, self.lots.under(level)
-        columns = self.lots.columns(np.flatnonzero(chosen[lots]) + lots.start)
-        amounts = pods.requests[session.fleet.column[resource]]
-        wanted = self._present[columns] & (amounts[columns] > 0)
+        places = self.lots.places(np.flatnonzero(chosen[lots]) + lots.start)
+        amounts = self.lots.requests[session.fleet.column[resource]]
+        wanted = amounts[places] > 0
         if not level.path:  # The pool shrinks by as much as leaves a node that is not in it.
-            wanted &= level.territory.usable[pods.node[columns]]
-        columns = columns[wanted]
-        cured, nodes = np.minimum(amounts[columns], excess), pods.node[columns]
-        prices = (self._sizes(columns) * pods.tied[columns] / cured).astype(np.float32)
+            wanted &= level.territory.usable[self._node[places]]
+        places = places[wanted]
+        cured, nodes, columns = (
+            np.minimum(amounts[places], excess),
+            self._node[places],
+            self.lots.column[places],
+        )
+        prices = (self._sizes(places) * pods.tied[columns] / cured).astype(np.float32)
         for i in ascending(prices, -cured, -pods.started[columns], nodes, columns):
             name = session.fleet.nodes[nodes[i]].name
             yield from self._unprotected([session.cluster.pods_on(name)[columns[i] - pods.first[name]]])
@@ -88,13 +116,14 @@ class Stock:
     def strike(self, candidate: Candidate) -> None:
         """Forgets a pod for the rest of the session."""
         column = self._column(candidate)
-        if self._present[column]:
-            self._present[column] = False
-            lot, requests = self.lots.of[column], self._pods.requests[:, column]
+        lot, self._present[column] = self.lots.of[column], False
+        if lot < self.lots.totals.shape[1]:
+            requests = self.lots.requests[:, self.lots.place(column)]
             self.lots.totals[:, lot] -= requests
             for shelf in self._shelves.values():
                 if shelf.chosen[lot]:
                     shelf.room[:, self._pods.node[column]] -= requests
+            requests[:] = 0
 
     def _unprotected(self, pods: Iterable[Pod]) -> Iterator[Candidate]:
         for candidate in filter(None, map(self._session.candidates.of, pods)):
@@ -107,21 +136,6 @@ class Stock:
         pod = candidate.pod
         return self._pods.first[pod.node] + self._session.cluster.pods_on(pod.node).index(pod)
 
-    def _sizes(self, columns: Ints) -> Floats:
-        return np.asarray(
-            (self._weights[:, None] * self._pods.requests[:, columns]).sum(axis=0), dtype=np.float32
-        )
-
-    def _adjust(self, shelf: Shelf, columns: Ints, chosen: Mask) -> None:
-        pods, added = self._pods, chosen[self.lots.of[columns]]
-        seats = np.arange(len(shelf.room))[:, None] * shelf.room.shape[1] + pods.node[columns]
-        requests = pods.requests[:, columns]
-        np.add.at(shelf.room.ravel(), seats.ravel(), (requests * np.where(added, 1, -1)).ravel())
-        if added.any():
-            columns, seats, requests = columns[added], seats[:, added].ravel(), requests[:, added]
-            sizes = np.where(requests > 0, self._sizes(columns), np.inf)
-            np.minimum.at(shelf.price.ravel(), seats, (sizes / requests.clip(1)).astype(np.float32).ravel())
-            np.minimum.at(
-                shelf.smallest.ravel(), seats, (sizes * pods.tied[columns]).astype(np.float32).ravel()
-            )
-            np.maximum.at(shelf.youngest, pods.node[columns], pods.started[columns])
+    def _sizes(self, places: Ints) -> Floats:
+        parts = (weight * row[places] for weight, row in zip(self._weights, self.lots.requests, strict=True))
+        return np.asarray(sum(parts), dtype=np.float32)

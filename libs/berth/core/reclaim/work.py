@@ -54,6 +54,7 @@ class Allowance:
         self._nodes, self._small = nodes, movable <= SMALL
         self._usual = 40_000 if self._small else 2_000 + nodes
         self._left = 2 * self._usual
+        self._repeats = 5_000 if self._small else 500
         plenty = min(2_000, max(100, 4_000_000 // (movable + 1)))
         self._polish = 5_000 if self._small else plenty * 4 // max(4, waiting)
 
@@ -66,6 +67,11 @@ class Allowance:
             self._small,
             steps == self._usual,
         )
+
+    def may_repeat(self) -> bool:
+        """Whether a search that failed may be made again, because the plan has changed since."""
+        self._repeats -= 1
+        return self._repeats >= 0
 
     def placing(self, pods: int) -> Work:
         """For a placement without victims, which backtracks only where pods differ or mind each other."""

@@ -15,7 +15,7 @@ from berth.bus.streams import Bucket
 from berth.core.model.decisions import Accounts
 from berth.core.model.reasons import Reason
 from berth.core.queues.accounts import account
-from berth.core.queues.check import check
+from berth.core.queues.check import check, check_queue
 from berth.core.reclaim.screening import screen
 
 
@@ -48,9 +48,10 @@ class Accountant:
 
         return answer(basis, await compute(work))
 
-    async def _check(self, _: CheckQuestion) -> Answer[list[Reason]]:
+    async def _check(self, question: CheckQuestion) -> Answer[list[Reason]]:
         cluster, basis = await self._replica.fresh()
-        return answer(basis, await compute(lambda: check(cluster)))
+        queue = question.queue
+        return answer(basis, await compute(lambda: check_queue(cluster, queue) if queue else check(cluster)))
 
     async def _account(self, question: AccountQuestion) -> Answer[Accounts]:
         scene = question.scene

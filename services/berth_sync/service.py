@@ -35,15 +35,17 @@ _MOST_RECORDS = 10_000  # in one change
 async def run(settings: SyncSettings) -> None:
     subjects.cluster_token(settings.cluster)
     source = await _source(settings)
-    await run_service(
-        "sync", settings.bus, lambda bus: race(source.run(), Publisher(bus, settings, source).serve())
-    )
+
+    async def work(bus: Bus) -> None:
+        await race(source.run(), Publisher(bus, settings, source).serve())
+
+    await run_service("sync", settings.bus, work, settings.probes, lambda: source.fault)
 
 
 async def _source(settings: SyncSettings) -> Source:
     if settings.files:
         return Folder(settings.files)
-    from berth_sync.api import load_configuration  # the Kubernetes client is slow to import
+    from berth.kubernetes.api import load_configuration  # the Kubernetes client is slow to import
     from berth_sync.kubernetes import Kubernetes
 
     await load_configuration(settings.kubeconfig, settings.context)

@@ -5,7 +5,7 @@ import itertools
 import re
 import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager, suppress
+from contextlib import aclosing, asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -53,6 +53,14 @@ class Bus:
         self._inboxes: dict[str, Inbox] = {}
         self._numbers = itertools.count()
         self._prefix = ""
+
+    @property
+    def connected(self) -> bool:
+        return self._nats.is_connected
+
+    @property
+    def connected(self) -> bool:
+        return self._nats.is_connected
 
     @property
     def reconnections(self) -> int:
@@ -140,7 +148,7 @@ class Bus:
         self._prefix = self._nats.new_inbox()
         await self._nats.subscribe(f"{self._prefix}.*", cb=self._deliver)
 
-    async def close(self) -> None:
+    async def aclose(self) -> None:
         if self._prefix:
             with suppress(*_FAILURES):
                 async with asyncio.timeout(1):
@@ -166,12 +174,9 @@ class Bus:
 
 @asynccontextmanager
 async def open_bus(settings: BusSettings, name: str, *, patient: bool) -> AsyncIterator[Bus]:
-    bus = Bus(settings)
-    try:
+    async with aclosing(Bus(settings)) as bus:
         await bus.connect(name, patient)
         yield bus
-    finally:
-        await bus.close()
 
 
 def _describe(error: Exception) -> str:

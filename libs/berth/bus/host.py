@@ -6,15 +6,16 @@ import logging
 import signal
 from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import aclosing
 from functools import partial
 from typing import Any, TypeVar
 
 from berth import telemetry
 from berth.bus import subjects
-from berth.bus.connection import Bus, open_bus
+from berth.bus.connection import Bus
 from berth.bus.errors import NotFoundError, UnavailableError
 from berth.bus.replica import Replica
-from berth.bus.settings import BusSettings, ServiceSettings
+from berth.bus.settings import Address, BusSettings, ServiceSettings
 from berth.bus.streams import cluster_names
 from berth.bus.tasks import cancel, persist, race
 
@@ -38,20 +39,34 @@ async def compute(work: Callable[[], T]) -> T:
         raise NotFoundError(str(error)) from None
 
 
-async def run_service(name: str, settings: BusSettings, work: Callable[[Bus], Work]) -> None:
-    """Does the work until SIGTERM or SIGINT."""
+async def run_service(
+    name: str,
+    settings: BusSettings,
+    work: Callable[[Bus], Work],
+    probes: Address | None = None,
+    unready: Callable[[], str] = str,
+) -> None:
+    """Does the work until SIGTERM or SIGINT. For the probes, `unready` says what the work still lacks."""
     logging.basicConfig(level=logging.INFO, format=f"%(asctime)s %(levelname)s {name}: %(message)s")
     stop = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
 
+    bus = Bus(settings)
+
     async def connected() -> None:
-        async with open_bus(settings, f"berth-{name}", patient=True) as bus:
+        async with aclosing(bus):
+            await bus.connect(f"berth-{name}", patient=True)
             await race(work(bus), bus.closed.wait())
         raise UnavailableError("NATS closed the connection for good: check the credentials and permissions")
 
+    jobs: list[Work] = [stop.wait(), connected()]
+    if probes:
+        from berth.bus.probes import serve_probes  # aiohttp is slow to import
+
+        jobs.append(serve_probes(probes, lambda: unready() if bus.connected else "not connected to NATS"))
     async with telemetry.exporting(f"berth-{name}", always_trace=True):
-        await race(stop.wait(), connected())
+        await race(*jobs)
     log.info("stopped")
 
 
@@ -62,9 +77,10 @@ async def run_for_clusters(
     for cluster in settings.clusters:
         subjects.cluster_token(cluster)
     tasks: dict[str, asyncio.Task[None]] = {}
+    replicas: dict[str, Replica] = {}
 
     async def follow(bus: Bus, cluster: str) -> None:
-        replica = Replica(bus, cluster, settings.stale_after)
+        replica = replicas[cluster] = Replica(bus, cluster, settings.stale_after)
         await race(replica.follow(), serve(bus, replica))
 
     async def discover(bus: Bus) -> None:
@@ -78,4 +94,8 @@ async def run_for_clusters(
         finally:
             await cancel(tasks.values())
 
-    await run_service(name, settings.bus, work)
+    def unready() -> str:
+        waiting = [c for c in settings.clusters if c not in replicas or not replicas[c].loaded]
+        return f"the state of cluster {waiting[0]} has not arrived" if waiting else ""
+
+    await run_service(name, settings.bus, work, settings.probes, unready)

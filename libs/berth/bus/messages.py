@@ -10,6 +10,9 @@ from berth.core.model.cluster import AnyRecord
 from berth.core.model.decisions import Accounts, Decision, Verdict
 from berth.core.model.estimates import Estimate
 from berth.core.model.explanations import Difference
+from berth.core.model.pods import Pod
+from berth.core.model.queues import Queue
+from berth.core.model.pods import Pod
 from berth.core.model.reasons import Reason
 from berth.core.model.selectors import Selector
 from berth.core.model.workloads import Workload
@@ -85,6 +88,41 @@ class EstimateQuestion(Question, frozen=True):
                 _check_amounts(workload, f"$.{field}[{index}]")
 
 
+class CapacityQuestion(Question, frozen=True):
+    """An estimate as a fleet's scheduler needs it: for the cluster's own nodes, and 0 if it has none."""
+
+    service, topic = "estimator", "capacity"
+    workload: Workload
+    assumed: Annotated[tuple[Workload, ...], Meta(max_length=1000)] = ()
+    queued: bool = False  # for the queue of the workload's namespace, if it has one
+
+    def __post_init__(self) -> None:
+        _check_amounts(self.workload, "$.workload")
+        _check_amounts(self.assumed, "$.assumed")
+
+
+class UnschedulableQuestion(Question, frozen=True):
+    service, topic = "estimator", "unschedulable"
+    namespace: str
+    deployment: str
+    longer_than: float = 300
+
+
+class GuideQuestion(Question, frozen=True):
+    service, topic = "arbiter", "guide"
+    pod: Pod
+    fresh: bool = False  # first decide on all that sync can see
+
+    def __post_init__(self) -> None:
+        _check_amounts(self.pod.requests, "$.pod.requests")
+
+
+class TurnQuestion(Question, frozen=True):
+    service, topic = "arbiter", "turn"
+    group: str  # as in `Group.source`
+    created: float | None = None
+
+
 class ReserveQuestion(Question, frozen=True):
     service, topic = "arbiter", "reserve"
     workload: Workload
@@ -113,6 +151,7 @@ class QueuesQuestion(Question, frozen=True):
 
 class CheckQuestion(Question, frozen=True):
     service, topic = "queues", "check"
+    queue: Queue | None = None  # a proposed one: only its faults, and those that it would cause
 
 
 class PlanQuestion(Question, frozen=True):
@@ -129,6 +168,11 @@ class ExplainQuestion(Question, frozen=True):
 
 class ReadyQuestion(Question, frozen=True):
     service, topic = "arbiter", "ready"
+
+
+class GateQuestion(Question, frozen=True):
+    service, topic = "arbiter", "gate"
+    pod: Pod
 
 
 class Planned(Value, frozen=True, omit_defaults=False):

@@ -56,6 +56,10 @@ class Replica:
         self._arrivals: deque[_Arrival] = deque(maxlen=_BACKLOG)
         self._arrived, self._advanced = asyncio.Event(), asyncio.Event()
 
+    @property
+    def loaded(self) -> bool:
+        return bool(self._revision.epoch)
+
     async def follow(self) -> None:
         async with self._bus.listening(subjects.subject("state", self.name), self._receive):
             self._arrived.set()  # load at once, without waiting for a heartbeat

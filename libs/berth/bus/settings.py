@@ -5,6 +5,8 @@ from collections.abc import Mapping
 
 import msgspec
 
+Address = tuple[str, int]
+
 
 class BusSettings(msgspec.Struct, frozen=True):
     url: str = "nats://127.0.0.1:4222"  # several may be joined by commas; may hold user:password@ or token@
@@ -14,6 +16,7 @@ class BusSettings(msgspec.Struct, frozen=True):
     key: str = ""
     inbox: str = "_INBOX"  # prefix of reply subjects, so that permissions can keep replies private
     replicas: int = 1  # of the streams that a service creates
+    leaves: str = ""  # clusters behind leaf nodes, joined by commas: the bus cannot list them
 
     @classmethod
     def from_environment(
@@ -35,6 +38,7 @@ class ServiceSettings(msgspec.Struct, frozen=True, kw_only=True):
     clusters: tuple[str, ...] = ()  # empty serves every cluster that appears on the bus
     stale_after: float = 10  # seconds without word from sync
     lease: float = 5  # seconds of silence after which a standby arbiter takes over
+    probes: Address | None = None
 
 
 class SyncSettings(msgspec.Struct, frozen=True, kw_only=True):
@@ -46,3 +50,4 @@ class SyncSettings(msgspec.Struct, frozen=True, kw_only=True):
     kubeconfig: str = ""
     context: str = ""
     lease: float = 5
+    probes: Address | None = None

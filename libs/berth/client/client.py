@@ -18,10 +18,13 @@ from berth.bus.questions import ask
 from berth.bus.settings import BusSettings
 from berth.bus.streams import cluster_names
 from berth.client.subscription import Subscription
+from berth.core.enforcement.gating import Gating
 from berth.core.model.cluster import AnyRecord
 from berth.core.model.decisions import Accounts
 from berth.core.model.estimates import Estimate, Reservation
 from berth.core.model.explanations import Explanation
+from berth.core.model.pods import Pod
+from berth.core.model.queues import Queue
 from berth.core.model.reasons import Reason
 from berth.core.model.selectors import Selector
 from berth.core.model.workloads import Workload
@@ -51,7 +54,8 @@ class Client:
 
     async def clusters(self) -> list[str]:
         """Every cluster that a sync has ever announced, even if it is silent now."""
-        return await cluster_names(self._bus)
+        leaves = self._bus.settings.leaves.replace(",", " ").split()
+        return sorted({*await cluster_names(self._bus), *leaves})
 
     async def estimate(
         self,
@@ -122,8 +126,13 @@ class Client:
     async def queues(self, *, fairness: bool | None = None, cluster: str | None = None) -> Answer[Accounts]:
         return await self._ask(cluster, messages.QueuesQuestion(fairness, timeout=self._timeout), Accounts)
 
-    async def check(self, *, cluster: str | None = None) -> Answer[list[Reason]]:
-        return await self._ask(cluster, messages.CheckQuestion(timeout=self._timeout), list[Reason])
+    async def check(self, *, queue: Queue | None = None, cluster: str | None = None) -> Answer[list[Reason]]:
+        """With `queue`, only what would be wrong with it, and newly with others, if it were stored."""
+        return await self._ask(cluster, messages.CheckQuestion(queue, timeout=self._timeout), list[Reason])
+
+    async def gate(self, pod: Pod, *, cluster: str | None = None, timeout: float = 1) -> Answer[Gating]:
+        """Whether a pod that is being created is to be gated. On any error, leave it alone."""
+        return await self._ask(cluster, messages.GateQuestion(pod, timeout=timeout), Gating)
 
     async def plan(
         self, *, fairness: bool | None = None, add: Sequence[AnyRecord] = (), cluster: str | None = None

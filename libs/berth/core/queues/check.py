@@ -3,9 +3,10 @@
 from berth.core.model.cluster import Cluster
 from berth.core.model.jobs import Job
 from berth.core.model.policies import Problem
-from berth.core.model.queues import Route
+from berth.core.model.queues import Queue, Route
 from berth.core.model.reasons import Reason
 from berth.core.queues.ledger import Ledger
+from berth.core.queues.tree import roots
 
 
 def problems(cluster: Cluster, ledger: Ledger) -> list[Reason]:
@@ -33,6 +34,16 @@ def check(cluster: Cluster) -> list[Reason]:
             message = f"Job {job.name} is in queue {job.queue}, which is a parent."
             found.append(Reason("jobs-in-parent", message, {"job": job.name, "queue": job.queue}))
     return found
+
+
+def check_queue(cluster: Cluster, queue: Queue) -> list[Reason]:
+    """If the queue were stored: its own fault, and the faults that other queues do not have yet."""
+    before, after = _faults(cluster), _faults(cluster.updated([queue]))
+    return [fault for name, fault in after.items() if name == queue.name or fault != before.get(name)]
+
+
+def _faults(cluster: Cluster) -> dict[str, Reason]:
+    return {b.queue.name: b.fault for root in roots(cluster).values() for b in root.walk() if b.fault}
 
 
 def missing_queue(job: Job) -> Reason:

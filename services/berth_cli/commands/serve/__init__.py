@@ -11,6 +11,7 @@ COMMANDS = {
     "estimator": "answer how many sets fit",
     "queues": "work out each queue's use, share and order",
     "arbiter": "run scheduling sessions and publish their decisions",
+    "gateway": "answer Karmada, kube-scheduler and Volcano in their own protocols",
 }
 
 EXAMPLE = """\
@@ -35,9 +36,17 @@ def add_settings(parser: options.Parser) -> None:
         metavar="TIME",
         help="refuse to answer when sync has been silent this long (default: %(default)ss)",
     )
+    add_probes(parser)
+
+
+def add_probes(parser: options.Parser) -> None:
+    parser.flag("--probes", type=options.address, metavar="HOST:PORT", help="serve /healthz and /readyz")
 
 
 def settings(args: Namespace) -> ServiceSettings:
     return ServiceSettings(
-        bus=bus_settings(args), clusters=tuple(args.cluster or ()), stale_after=args.stale_after
+        bus=bus_settings(args),
+        clusters=tuple(args.cluster or ()),
+        stale_after=args.stale_after,
+        probes=args.probes,
     )

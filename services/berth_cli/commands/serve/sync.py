@@ -4,6 +4,7 @@ from argparse import Namespace
 from berth.bus.settings import SyncSettings
 from berth_cli import options
 from berth_cli.asking import bus_settings
+from berth_cli.commands.serve import add_probes
 from berth_cli.status import YES, UsageError
 from berth_sync.service import run as serve
 
@@ -17,6 +18,7 @@ def configure(parser: options.Parser) -> None:
     options.add_nats(parser, required=True)
     parser.either(options.add_files(parser), options.add_kubeconfig(parser))
     options.add_cluster(parser, "the cluster's name on the bus (default: default)")
+    add_probes(parser)
 
 
 def run(args: Namespace) -> int:
@@ -28,6 +30,7 @@ def run(args: Namespace) -> int:
         files=tuple(args.file or ()),
         kubeconfig=args.kubeconfig or "",
         context=args.context or "",
+        probes=args.probes,
     )
     asyncio.run(serve(settings))
     return YES

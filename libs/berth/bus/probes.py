@@ -1,0 +1,32 @@
+"""The two HTTP probes of a service: /healthz while its event loop turns, and /readyz while it can work."""
+
+import asyncio
+from collections.abc import Callable
+
+from aiohttp import web
+
+from berth.bus.errors import BadRequestError
+
+
+async def serve_probes(address: tuple[str, int], unready: Callable[[], str]) -> None:
+    """`unready` says what the service is waiting for, or nothing."""
+
+    async def alive(_: web.Request) -> web.Response:
+        return web.Response(text="ok\n")
+
+    async def ready(_: web.Request) -> web.Response:
+        why = unready()
+        return web.Response(text=f"{why or 'ok'}\n", status=503 if why else 200)
+
+    app = web.Application()
+    app.add_routes([web.get("/healthz", alive), web.get("/readyz", ready)])
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
+    await runner.setup()
+    try:
+        try:
+            await web.TCPSite(runner, *address).start()
+        except OSError as error:
+            raise BadRequestError(f"cannot listen for probes on port {address[1]}: {error}") from None
+        await asyncio.Future()
+    finally:
+        await runner.cleanup()

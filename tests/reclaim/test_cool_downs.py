@@ -1,5 +1,7 @@
 """R9: whoever was evicted claims nothing for a while."""
 
+from itertools import pairwise
+
 import pytest
 
 from berth.core.model.decisions import NO_MEMORY, CoolDown, Memory
@@ -74,3 +76,28 @@ def test_a_victim_does_not_claim_later_in_the_plan():
     )
     assert outline(plan) == ["new claim n1 evicting middle-0 middle-1", "middle wait"]
     assert "cool-down" in reasons(plan, "middle")
+
+
+def after_claim(claimant, victim, now, memory):
+    """The memory once one job has taken the only GPU from another."""
+    state = [node("n1", gpu=1), owner("a", 1), owner("b", 0)]
+    plan = planned(state, runs(victim, "b", 1, "n1"), waits(claimant, "a", 1), now=now, memory=memory)
+    assert evicted(plan) == [f"{victim}-0"]
+    return planned(state, runs(claimant, "a", 1, "n1"), now=now, memory=plan.memory).memory
+
+
+@pytest.mark.parametrize("chain", [["old", "new"], ["old", "middle", "new"]])
+def test_for_an_hour_a_victim_leaves_its_evictor_alone(chain):
+    memory = NO_MEMORY
+    for claimant, victim in pairwise(chain):
+        memory = after_claim(claimant, victim, NOW + 700 * chain.index(claimant), memory)
+    plan = planned(LENT, waits("new", "a", 1), now=NOW + 3599, memory=memory)
+    assert (outline(plan), plan.next_check) == (["new wait"], NOW + 3600)
+    assert "spared-evictor" in reasons(plan, "new")
+    assert evicted(planned(LENT, waits("new", "a", 1), now=NOW + 3600, memory=memory)) == ["old-0"]
+
+
+def test_it_may_still_take_a_pod_just_like_its_evictors():
+    memory = after_claim("old", "new", NOW, NO_MEMORY)
+    state = [*LENT, node("n1", gpu=2), *runs("twin", "b", 1, "n1", pods={"created": NOW - 9000})]
+    assert evicted(planned(state, waits("new", "a", 1), now=NOW + 700, memory=memory)) == ["twin-0"]

@@ -1,10 +1,13 @@
 """A gang that has waited too long gathers room as it comes free."""
 
+from berth.core.model.constraints import Constraints
+from berth.core.model.selectors import selecting
 from tests.support.model import GPU, NOW, node
 from tests.support.plans import outline, owner, planned, reasons, runs, waits
 
 HALF_FULL = [node("n1", gpu=2), owner("a", 0), owner("b", 0), *runs("old", "b", 1, "n1", preemptible=False)]
 SMALL = waits("small", "b", 1)
+ON_N1 = Constraints(node_selector=selecting({"kubernetes.io/hostname": "n1"}))
 
 
 def gang(name, waited):
@@ -68,3 +71,18 @@ def test_such_a_gang_keeps_the_room_under_that_max_from_its_own_queues_small_job
     plan = planned(state, gang("large", 5000), waits("small", "a", 1))
     assert outline(plan) == ["large wait", "small wait"]
     assert reasons(plan, "large")["gathering"].figures == {"queue": "a"}
+
+
+def test_a_job_that_may_take_gathered_room_looks_elsewhere_first():
+    roomy = [node("n2", gpu=3), *runs("other", "b", 1, "n2", preemptible=False)]
+    large = waits("large", "a", 2, created=NOW - 1800, pods={"constraints": ON_N1})
+    assert outline(planned(HALF_FULL, roomy, owner("b", 5), large, SMALL))[0] == "small start n2"
+
+
+def test_a_gang_larger_than_its_queue_deserves_does_not_keep_out_what_the_queue_is_owed():
+    own = waits("small", "a", 1)
+    assert outline(planned(HALF_FULL, owner("a", 1), gang("large", 1800), own))[0] == "small start n1"
+    assert outline(planned(HALF_FULL, owner("a", 2), gang("large", 1800), own)) == [
+        "large wait",
+        "small wait",
+    ]

@@ -47,9 +47,12 @@ class Gathering:
                 self._keep()
                 break
 
+    def is_for(self, job: Job) -> bool:
+        return self._ask is not None and job is self._ask.job
+
     def yields_to(self, ask: Ask) -> bool:
         """To the gang itself, and to a job whose queue stays within what it is owed."""
-        return self._ask is not None and (ask.job is self._ask.job or self._outranks(ask, self._ask.job))
+        return self._ask is not None and (self.is_for(ask.job) or self._outranks(ask, self._ask))
 
     @contextmanager
     def lifted(self) -> Iterator[None]:
@@ -120,12 +123,18 @@ class Gathering:
             free[:, node] -= shape.vector
         return missing, [nodes[i] for i in range(len(nodes))]
 
-    def _outranks(self, ask: Ask, gang: Job) -> bool:
-        """The job stays within what is owed below the fork; in the gang's queue, it has priority too."""
+    def _outranks(self, ask: Ask, gang: Ask) -> bool:
+        """Whether the job stays within what is owed below the fork.
+
+        The gang's own queue could starve it, so there the job needs priority too, unless the gang borrows.
+        """
         rules = Rules(self._session.account(ask.job), ask.request)
-        depth = rules.fork(self._session.account(gang))[0]
-        if not depth and ask.job.priority <= gang.priority:
-            return False
+        account = self._session.account(gang.job)
+        depth = rules.fork(account)[0]
+        if not depth and ask.job.priority <= gang.job.priority:
+            deserved = {r: account.deserved.get(r, 0) for r in account.judged(gang.request)}
+            if all(gang.request[resource] <= amount for resource, amount in deserved.items()):
+                return False
         return not any(rules.overshoot(level, owed=True) for level in rules.account.path[: max(1, depth)])
 
     def _keep(self) -> None:

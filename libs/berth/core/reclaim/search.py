@@ -106,7 +106,7 @@ class Search:
         ask, session = self._trial.ask, self._session
         if ask.social and (conflicts := session.near_later.conflicts(ask.pods[i], node)):
             other = session.candidates.of(conflicts[0])
-            if other and self._stock.offers(other, self._shelf.chosen):
+            if other and self._may_take(other) and self._stock.offers(other, self._shelf.chosen):
                 yield self._take(other, partial(self._clear, i, node, then))
         else:
             yield self._cover(ask.shapes[i], node, None, then)
@@ -131,9 +131,13 @@ class Search:
             if self._dead_ends - dead_ends > self._patience:
                 self._gave_up = True
                 return
-            if candidate not in self._session.taken and (twin := _twin(candidate)) not in tried:
+            if self._may_take(candidate) and (twin := _twin(candidate)) not in tried:
                 tried.add(twin)
                 yield candidate
+
+    def _may_take(self, candidate: Candidate) -> bool:
+        session = self._session
+        return candidate not in session.taken and not session.is_reprisal(self._trial.ask.job, candidate.job)
 
     def _take(self, candidate: Candidate, then: _Then) -> Steps:
         """Takes a pod and whatever must leave with it, unless that is too dear or can never be legal."""

@@ -5,7 +5,7 @@ DATA ?=
 UV := $(shell uv --version >/dev/null 2>&1 && echo uv || echo .tools/uv/bin/uv)
 BIN := .venv/bin
 
-.PHONY: help run test lint bench setup tools
+.PHONY: help run test lint bench proto setup tools
 
 help: ## list these targets
 	@sed -n 's/^\([a-z]*\):.*## /\1	/p' $(MAKEFILE_LIST)
@@ -28,6 +28,9 @@ bench: tools ## run every benchmark; DATA is the folder of their inputs
 		echo "== $$file"; \
 		$(BIN)/python -m benchmarks.$$(basename $$file .py) $(if $(DATA),--data "$(DATA)") || status=1; \
 	done; exit $$status
+
+proto: setup ## compile the description of Karmada's protocol, after an edit to it
+	cd services/berth_gateway/karmada && $(CURDIR)/$(BIN)/python -m grpc_tools.protoc -I. -oestimator.binpb estimator.proto
 
 # Compiled here because, where Python may not cache bytecode, compiling is most of a command's time.
 setup: $(filter .tools/%,$(UV)) ## install berth and its development tools into .venv

@@ -2,14 +2,17 @@
 
 from collections.abc import Callable, Sequence
 
-from berth.bus.messages import EstimateQuestion
+from berth.bus.messages import CapacityQuestion, EstimateQuestion
 from berth.core.model.cluster import Cluster
 from berth.core.model.decisions import NO_MEMORY, Memory
 from berth.core.model.estimates import Estimate, Reservation
-from berth.core.packing.estimate import estimate_all
+from berth.core.model.nodes import MemberCluster
+from berth.core.model.policies import Problem
+from berth.core.model.reasons import Reason
+from berth.core.packing.estimate import estimate, estimate_all
 from berth.core.packing.reservations import with_assumed, with_reservations
 from berth.core.packing.whatif import with_nodes_like, without_nodes
-from berth.core.reclaim.headroom import estimate_for_queue
+from berth.core.reclaim.headroom import estimate_for_queue, namespace_queue
 from berth.core.reclaim.holds import with_holds
 
 
@@ -23,8 +26,7 @@ def estimates(
 ) -> list[list[Estimate]]:
     """For each workload, an estimate for the nodes and each member cluster. A wrong name: `LookupError`."""
     cluster = _imagined(cluster, question)
-    held = cluster if question.queue else with_holds(cluster, memory)  # for a queue, the planner applies them
-    cluster = with_assumed(with_reservations(held, reservations, now, until_bound=True), question.assumed)
+    cluster = with_assumed(_promised(cluster, question.queue, now, memory, reservations), question.assumed)
     placement = question.placement
     return [
         [estimate_for_queue(cluster, workload, question.queue, now, memory, placement=placement, stop=stop)]
@@ -32,6 +34,35 @@ def estimates(
         else estimate_all(cluster, workload, placement=placement, stop=stop)
         for workload in question.workloads
     ]
+
+
+def capacity(
+    cluster: Cluster,
+    question: CapacityQuestion,
+    now: float,
+    memory: Memory,
+    reservations: Sequence[Reservation],
+    stop: Callable[[], bool],
+    *,
+    reclaim: bool,
+) -> Estimate:
+    """A cluster that was read whole and has no nodes has no room: that is an answer, and no error."""
+    workload = question.workload
+    if not any((cluster.fleet.nodes, cluster.of(Problem), cluster.of(MemberCluster))):
+        reason = Reason("no-room", f"cluster {cluster.name} has no nodes")
+        return Estimate(workload.key, cluster.name, 0, 0, True, (reason,))
+    queue = namespace_queue(cluster, workload.namespace) if question.queued else ""
+    cluster = with_assumed(_promised(cluster, queue, now, memory, reservations), question.assumed)
+    if queue:
+        return estimate_for_queue(cluster, workload, queue, now, memory, reclaim=reclaim, stop=stop)
+    return estimate(cluster, workload, stop=stop)
+
+
+def _promised(
+    cluster: Cluster, queue: str, now: float, memory: Memory, reservations: Sequence[Reservation]
+) -> Cluster:
+    held = cluster if queue else with_holds(cluster, memory)  # for a queue, the planner applies them
+    return with_reservations(held, reservations, now, until_bound=True)
 
 
 def _imagined(cluster: Cluster, question: EstimateQuestion) -> Cluster:

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 
 from berth.bus.connection import Bus
@@ -10,7 +11,7 @@ from berth.bus.errors import NoRoomError
 from berth.bus.host import compute, run_for_clusters
 from berth.bus.internal import PlaceQuestion, ScreenQuestion
 from berth.bus.ledger import PromiseReader
-from berth.bus.messages import Answer, EstimateQuestion, Question
+from berth.bus.messages import Answer, CapacityQuestion, EstimateQuestion, Question, UnschedulableQuestion
 from berth.bus.questions import answer, answering
 from berth.bus.replica import Replica
 from berth.bus.settings import ServiceSettings
@@ -18,9 +19,10 @@ from berth.bus.streams import Bucket
 from berth.core.model.decisions import Screening
 from berth.core.model.estimates import Estimate, Reservation
 from berth.core.packing import reservations
+from berth.core.packing.stuck import unschedulable
 from berth.core.reclaim.holds import with_holds
 from berth.core.reclaim.screening import screen
-from berth_estimator.estimates import estimates
+from berth_estimator.estimates import capacity, estimates
 
 _SEARCH_SHARE = 0.7  # of a caller's time; the rest is for the last step of the search, and the way back
 
@@ -37,6 +39,8 @@ class Estimator:
     async def serve(self) -> None:
         handlers = (
             (EstimateQuestion, self._estimate),
+            (CapacityQuestion, self._capacity),
+            (UnschedulableQuestion, self._unschedulable),
             (ScreenQuestion, self._screen),
             (PlaceQuestion, self._place),
         )
@@ -51,6 +55,24 @@ class Estimator:
             estimates, cluster, question, time.time(), promises.memory, promises.reservations, stop
         )
         return answer(basis, await compute(work))
+
+    async def _capacity(self, question: CapacityQuestion) -> Answer[Estimate]:
+        """The search for claims cannot be stopped, so the count without them comes first."""
+        stop, end = _deadline(question), asyncio.get_running_loop().time() + _SEARCH_SHARE * question.timeout
+        promises = await self._promises.read()
+        cluster, basis = await self._replica.current()
+        work = partial(capacity, cluster, question, time.time(), promises.memory, promises.reservations, stop)
+        best = await compute(partial(work, reclaim=False))
+        if question.queued and not stop():
+            with suppress(TimeoutError):
+                async with asyncio.timeout_at(end):
+                    best = await compute(partial(work, reclaim=True))
+        return answer(basis, best)
+
+    async def _unschedulable(self, question: UnschedulableQuestion) -> Answer[int]:
+        cluster, basis = await self._replica.current()
+        work = partial(unschedulable, cluster, question.namespace, question.deployment, question.longer_than)
+        return answer(basis, await compute(partial(work, time.time())))
 
     async def _screen(self, question: ScreenQuestion) -> Answer[Screening]:
         cluster, basis = await self._replica.at(question.scene.revision)

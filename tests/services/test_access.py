@@ -27,12 +27,12 @@ DECISIONS, CURSORS = "berth.v1.decisions.default.*", f"{KEY}.cursor.*"
 REPLICA = topics("head snapshot") + api("INFO MSG.GET", BUCKET)
 ROLES = {
     "sync": ([*topics("state"), f"{KEY}.sync", *api("CREATE INFO MSG.GET", BUCKET)], topics("head snapshot")),
-    "estimator": (REPLICA, topics("state estimate screen place")),
+    "estimator": (REPLICA, topics("state estimate capacity unschedulable screen place")),
     "queues": (REPLICA, topics("state queues check account")),
     "arbiter": (
         REPLICA + topics("screen account place") + api("PURGE", BUCKET) + api("CREATE INFO", JOURNAL)
         + [DECISIONS, "berth.v1.evictions.default.*", f"{KEY}.arbiter", f"{KEY}.ledger.>"],
-        topics("state plan explain reserve release reservations ready"),
+        topics("state plan explain reserve release reservations ready guide turn"),
     ),
     "subscriber": (
         topics("ready estimate") + api("INFO MSG.GET", JOURNAL) + api("INFO MSG.GET", BUCKET) + [CURSORS],

@@ -59,10 +59,6 @@ class Bus:
         return self._nats.is_connected
 
     @property
-    def connected(self) -> bool:
-        return self._nats.is_connected
-
-    @property
     def reconnections(self) -> int:
         return self._nats.stats["reconnects"]
 

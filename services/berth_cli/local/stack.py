@@ -1,4 +1,4 @@
-"""NATS and the four services, started in order and waited for."""
+"""NATS, the four services and on request the gateway, started in order and waited for."""
 
 import asyncio
 import json
@@ -12,6 +12,7 @@ from typing import IO, Any, TypeVar
 from berth.client import BusSettings, connect
 from berth_cli.local import nats_server
 from berth_cli.local.children import Children
+from berth_cli.local.gateway import Gateway
 from berth_cli.status import StackError
 
 T = TypeVar("T")
@@ -22,18 +23,25 @@ EXAMPLE = Path(__file__).parent.parent / "example"
 class Stack:
     """`source` holds the flags that tell sync what to watch. The services write to `log`."""
 
-    def __init__(self, children: Children, cluster: str, source: Sequence[str], log: IO[str]) -> None:
+    def __init__(
+        self,
+        children: Children,
+        cluster: str,
+        source: Sequence[str],
+        log: IO[str],
+        gateway: Gateway | None = None,
+    ) -> None:
         self._children, self._cluster, self._source, self._log = children, cluster, source, log
+        self._gateway = gateway
 
     async def start(self, patience: float, port: int | None = None) -> str:
         """The bus's URL, once every question can be answered."""
         url = await self._start_nats(port)
-        for service in ("sync", "estimator", "queues", "arbiter"):
-            flags = [
-                f"--nats={url}",
-                f"--cluster={self._cluster}",
-                *(self._source if service == "sync" else ()),
-            ]
+        services = {"sync": self._source, "estimator": (), "queues": (), "arbiter": ()}
+        if self._gateway:
+            services["gateway"] = self._gateway.flags
+        for service, own in services.items():
+            flags = [f"--nats={url}", f"--cluster={self._cluster}", *own]
             self._children.start(
                 service, [sys.executable, "-Pm", "berth_cli", "serve", service, *flags], self._log
             )
@@ -68,6 +76,8 @@ class Stack:
     async def _ready(self, url: str, patience: float) -> None:
         async with connect(BusSettings(url), name="berth-cli") as client:
             await client.wait_ready(cluster=self._cluster, timeout=patience)
+        if self._gateway:
+            await self._gateway.ready(patience)
 
 
 async def _announced_url(folder: Path) -> str:

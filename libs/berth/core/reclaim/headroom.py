@@ -33,6 +33,7 @@ def estimate_for_queue(
     memory: Memory,
     *,
     placement: bool = False,
+    reclaim: bool = True,
     stop: Stop | None = None,
 ) -> Estimate:
     """Raises LookupError for an unknown queue."""
@@ -55,7 +56,7 @@ def estimate_for_queue(
     answer = estimate(tree, workload, placement=True, cap=cap if capped else None, stop=stop)
     reasons = [limit if limit and reason.code == "cap" else reason for reason in answer.reasons]
     more = None
-    if not (stop and stop()):
+    if reclaim and not (stop and stop()):
         extra = tree.occupancy.by_node(tree.occupancy.movable | tree.occupancy.leaving)
         ceiling = estimate(tree, workload, extra=extra, stop=stop).upper_bound or 0
         more, reason = _reclaimable(cluster, answer, pods, queue, ceiling - (answer.sets or 0), now, memory)
@@ -63,6 +64,12 @@ def estimate_for_queue(
     return replace(
         answer, reasons=tuple(reasons), placement=answer.placement * placement, reclaimable_sets=more
     )
+
+
+def namespace_queue(cluster: Cluster, namespace: str) -> str:
+    """Where the naming rules send a job with no labels that names no queue, or names `default`."""
+    unnamed, default = (cluster.defaults.queue(named, namespace, {}) for named in ("", "default"))
+    return (unnamed or ("" if default == "default" else default)) if namespace else ""
 
 
 def _shut(account: Account) -> Reason | None:

@@ -1,0 +1,48 @@
+"""Tells other schedulers what the standing decisions mean for a pod or a pod group."""
+
+import time
+from functools import partial
+
+from berth.bus.errors import UnavailableError
+from berth.bus.host import compute
+from berth.bus.messages import Answer, GuideQuestion, TurnQuestion
+from berth.bus.questions import answer
+from berth.bus.replica import Replica, View
+from berth.core.model.guidance import Go, Guidance
+from berth.core.model.pods import Pod
+from berth.core.reclaim.guidance import guide, turn
+from berth_arbiter.books import Books
+from berth_arbiter.sessions import Sessions
+
+_IN_FLIGHT = 2.0  # seconds in which a pod that a scheduler has placed shows as bound
+
+
+class Guide:
+    def __init__(self, replica: Replica, books: Books, sessions: Sessions) -> None:
+        self._replica, self._books, self._sessions = replica, books, sessions
+        self._in_flight: dict[str, tuple[Pod, float]] = {}
+
+    async def pod(self, question: GuideQuestion) -> Answer[Guidance]:
+        if question.fresh:
+            await self._sessions.reach((await self._replica.fresh()).basis.revision)
+        cluster, basis = await self._view()
+        pod, now = question.pod, time.time()
+        self._in_flight = {key: entry for key, entry in self._in_flight.items() if entry[1] > now}
+        in_flight = [other for other, _ in self._in_flight.values()]
+        memory, refusals = self._books.ledger.memory, self._sessions.refusals
+        guidance = await compute(partial(guide, cluster, pod, now, memory, refusals, in_flight))
+        if guidance.shared:
+            self._in_flight[pod.key] = pod, now + _IN_FLIGHT
+        return answer(basis, guidance)
+
+    async def group(self, question: TurnQuestion) -> Answer[Go]:
+        cluster, basis = await self._view()
+        memory, refusals = self._books.ledger.memory, self._sessions.refusals
+        return answer(basis, turn(cluster, question.group, question.created, time.time(), memory, refusals))
+
+    async def _view(self) -> View:
+        """Decisions that nobody keeps up to date must not hold a scheduler back."""
+        self._books.lease.check()
+        if self._sessions.failure:
+            raise UnavailableError(f"cluster {self._replica.name} has no decisions: {self._sessions.failure}")
+        return await self._replica.current()

@@ -1,0 +1,52 @@
+import asyncio
+from argparse import Namespace
+
+from berth_cli import options
+from berth_cli.asking import bus_settings
+from berth_cli.listeners import add_listeners, listener
+from berth_cli.status import YES, UsageError
+from berth_gateway.service import run as serve
+from berth_gateway.settings import GatewaySettings, SecretFiles
+
+EXAMPLE = """\
+berth serve gateway --nats nats://127.0.0.1:4222 --http 127.0.0.1:8080
+berth serve gateway --nats nats://127.0.0.1:4222 --cluster member1 --karmada 127.0.0.1:10352"""
+
+
+def configure(parser: options.Parser) -> None:
+    options.add_nats(parser, required=True)
+    options.add_cluster(parser, "the cluster whose schedulers call (default: default)")
+    add_listeners(parser, GatewaySettings().http)
+    parser.flag("--webhook", type=listener, metavar="HOST:PORT", help="serve the admission webhooks")
+    files = {
+        "--tls-cert": "the certificate of --http and --karmada, in PEM",
+        "--tls-key": "its key",
+        "--client-ca": "admit callers whose certificates this authority has signed",
+        "--token-file": "admit callers who send this file's content as a bearer token",
+        "--webhook-cert": "the certificate of --webhook, in PEM",
+        "--webhook-key": "its key",
+    }
+    for flag, meaning in files.items():
+        parser.flag(flag, default="", metavar="FILE", help=meaning)
+    for name in ("http", "karmada"):
+        meaning = f"let --{name} serve anyone, without TLS, even off loopback"
+        parser.flag(f"--insecure-{name}", action="store_true", help=meaning)
+
+
+def run(args: Namespace) -> int:
+    if not bool(args.webhook) == bool(args.webhook_cert) == bool(args.webhook_key):
+        raise UsageError("--webhook, --webhook-cert and --webhook-key go together")
+    settings = GatewaySettings(
+        bus=bus_settings(args),
+        cluster=args.cluster or "default",
+        http=args.http,
+        karmada=args.karmada,
+        karmada_queues=args.karmada_queues,
+        files=SecretFiles(args.tls_cert, args.tls_key, args.client_ca, args.token_file),
+        webhook=args.webhook,
+        webhook_files=SecretFiles(args.webhook_cert, args.webhook_key, prefix="webhook"),
+        insecure_http=args.insecure_http,
+        insecure_karmada=args.insecure_karmada,
+    )
+    asyncio.run(serve(settings))
+    return YES

@@ -1,0 +1,1 @@
+"""The HTTP extenders of kube-scheduler and Volcano."""

@@ -41,7 +41,10 @@ class Books:
             )
         standing = self.ledger.standing
         victims = tuple(victim for decision in standing for victim in decision.victims)
-        await self._commit(replace(self.ledger, outbox=Outbox(tuple(s.event for s in standing), victims)))
+        outbox = Outbox(tuple(s.event for s in standing), victims)
+        # What we know may date from an earlier term, and a successor may have promised more since.
+        progress = replace(self.ledger.progress, in_doubt=True)
+        await self._commit(replace(self.ledger, outbox=outbox, progress=progress))
 
     async def enter(self, new: Ledger) -> None:
         """`new` must come from `self.ledger` after `settle`, under `writing`."""

@@ -9,6 +9,7 @@ from msgspec.structs import asdict, replace
 
 from berth.bus.ledger import Ledger, Outbox, Standing
 from berth.bus.messages import Event, Eviction, Revision
+from berth.core.enforcement.victims import living
 from berth.core.model.cluster import Cluster
 from berth.core.model.decisions import Decision
 from berth.core.model.pods import Pod
@@ -100,11 +101,15 @@ def _endings(
 
 def _succeeds(new: Decision, old: Event) -> bool:
     """A start or a claim ends with an event of its own, unless the same pods go on to start in that room."""
+    if "recall" in (new.verdict, old.verdict):
+        return False
     return old.verdict in ("wait", "reject") or (new.verdict == "start" and new.placement == old.placement)
 
 
 def _fulfilled(cluster: Cluster, event: Event) -> bool:
     """Its pods are bound. Those that it placed before they were created may have come under other names."""
+    if event.verdict == "recall":
+        return not living(cluster, event, event.evict)
     pods = [cluster.of(Pod).get(key) for key in event.placement]
     if pods and all(pod and pod.node for pod in pods):
         return True
@@ -145,6 +150,6 @@ def _gone(cluster: Cluster, standing: Standing) -> Iterator[Eviction]:
         pod = cluster.of(Pod).get(key)
         if pod is None or pod.uid != standing.event.uids.get(key, ""):
             return True
-        return not pod.node or pod.phase in ("terminating", "failed")
+        return (not pod.node and standing.event.verdict == "claim") or pod.phase in ("terminating", "failed")
 
     return (victim for victim in standing.victims if any(map(went, victim.pods)))

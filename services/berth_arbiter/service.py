@@ -2,6 +2,11 @@
 
 import secrets
 import time
+from collections.abc import Callable
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -11,32 +16,63 @@ from berth.bus.connection import Bus
 from berth.bus.errors import BadRequestError, NotFoundError
 from berth.bus.host import compute, run_for_clusters
 from berth.bus.internal import PlaceQuestion, Scene
+from berth.bus.lease import Lease
 from berth.bus.messages import Answer, Basis, Planned
 from berth.bus.questions import answer, answering, ask
 from berth.bus.replica import Replica
 from berth.bus.settings import ServiceSettings
-from berth.bus.tasks import persist
+from berth.bus.tasks import persist, race
+from berth.core.enforcement.gating import Gating, gating
+from berth.core.enforcement.policy import Policy
 from berth.core.model.estimates import Reservation
 from berth.core.model.explanations import Explanation
 from berth.core.reclaim.difference import difference
 from berth.core.reclaim.explain import explain
 from berth_arbiter.books import Books
+from berth_arbiter.guide import Guide
 from berth_arbiter.sessions import Sessions, deliberate
+
+if TYPE_CHECKING:
+    from berth_arbiter.actor import Actor
 
 _DRY_RUNS = 16  # plans, and explanations, at once: each costs as much as a session
 
 
-async def run(settings: ServiceSettings) -> None:
-    await run_for_clusters(
-        "arbiter", settings, lambda bus, replica: Arbiter(bus, replica, settings.lease).serve()
-    )
+@dataclass(frozen=True)
+class Acting:
+    """The one cluster to act on: that of the kubeconfig, else the one that the arbiter runs in."""
+
+    policy: Policy
+    kubeconfig: str = ""
+    context: str = ""
+
+
+async def run(settings: ServiceSettings, acting: Acting | None = None) -> None:
+    async with AsyncExitStack() as stack:
+        hire = None
+        if acting:
+            from berth.kubernetes.api import open_api  # slow to import
+            from berth_arbiter.actor import Actor
+
+            api = await stack.enter_async_context(open_api(acting.kubeconfig, acting.context))
+            hire = partial(Actor, api, acting.policy)
+        await run_for_clusters(
+            "arbiter", settings, lambda bus, replica: Arbiter(bus, replica, settings.lease, hire).serve()
+        )
 
 
 class Arbiter:
-    def __init__(self, bus: Bus, replica: Replica, lease: float) -> None:
+    def __init__(
+        self,
+        bus: Bus,
+        replica: Replica,
+        lease: float,
+        hire: "Callable[[Replica, Lease], Actor] | None" = None,
+    ) -> None:
         self._bus, self._replica = bus, replica
         self._books = Books(bus, replica.name, lease)
-        self._sessions = Sessions(bus, replica, self._books)
+        self._actor = hire(replica, self._books.lease) if hire else None
+        self._sessions = Sessions(bus, replica, self._books, self._actor)
         replica.on_change = self._sessions.request
 
     async def serve(self) -> None:
@@ -45,17 +81,21 @@ class Arbiter:
     async def _lead(self) -> None:
         await self._books.take_over()
         dry_runs = (messages.PlanQuestion, self._plan), (messages.ExplainQuestion, self._explain)
+        guide = Guide(self._replica, self._books, self._sessions)
         others = (
             (messages.ReserveQuestion, self._reserve),
             (messages.ReleaseQuestion, self._release),
             (messages.ReservationsQuestion, self._reservations),
             (messages.ReadyQuestion, self._ready),
+            (messages.GateQuestion, self._gate),
+            (messages.GuideQuestion, guide.pod),
+            (messages.TurnQuestion, guide.group),
         )
         async with (
             answering(self._bus, self._replica.name, *dry_runs, limit=_DRY_RUNS),
             answering(self._bus, self._replica.name, *others),
         ):
-            await self._sessions.run()
+            await race(self._sessions.run(), *([self._actor.run()] if self._actor else []))
 
     def _scene(self, basis: Basis, fairness: bool | None = None) -> Scene:
         self._books.lease.check()
@@ -72,6 +112,19 @@ class Arbiter:
         _cluster, basis = await self._replica.fresh()
         await self._sessions.reach(basis.revision)
         return answer(basis, True)
+
+    async def _gate(self, question: messages.GateQuestion) -> Answer[Gating]:
+        self._books.lease.check()
+        pod, (cluster, basis) = question.pod, await self._replica.current()
+        if not self._actor or self._actor.unfit:
+            cause = self._actor.unfit if self._actor else "it runs without --act"
+            return answer(basis, Gating(False, cause=f"the arbiter would not release it: {cause}"))
+        if pod.job and not cluster.groups_of(pod.job) and pod.job not in cluster.jobs:
+            (
+                cluster,
+                basis,
+            ) = await self._replica.fresh()  # its group, which may name the queue, may be just as new
+        return answer(basis, gating(cluster, pod, self._actor.policy))
 
     async def _plan(self, question: messages.PlanQuestion) -> Answer[Planned]:
         cluster, basis = await self._replica.fresh()

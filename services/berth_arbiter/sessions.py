@@ -5,6 +5,7 @@ import logging
 import time
 from collections import Counter, deque
 from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 from opentelemetry import trace
@@ -17,12 +18,17 @@ from berth.bus.messages import Revision
 from berth.bus.questions import ask
 from berth.bus.replica import Replica
 from berth.bus.tasks import Complaints, wait_for
+from berth.core.enforcement.progress import Progress
+from berth.core.enforcement.supervision import Supervised, supervise
 from berth.core.model.cluster import Cluster
-from berth.core.model.decisions import Accounts, Plan, Screening
+from berth.core.model.decisions import SLACK, Accounts, Decision, Plan, Screening
 from berth.core.packing.reservations import used_up
 from berth.core.reclaim.planner import plan
 from berth_arbiter.books import Books
 from berth_arbiter.news import Press, announced
+
+if TYPE_CHECKING:
+    from berth_arbiter.actor import Actor
 
 log = logging.getLogger(__name__)
 
@@ -31,24 +37,28 @@ _FIRST_RETRY, _LAST_RETRY = 0.1, 2.0
 _STEP_TIMEOUT = 10.0  # a replica that has frozen must not hold up decisions for long
 
 
-async def deliberate(bus: Bus, cluster: Cluster, scene: Scene) -> Plan:
+async def deliberate(bus: Bus, cluster: Cluster, scene: Scene, slack: float = SLACK) -> Plan:
     """The same as `decide`, with the estimator and the queue service each doing its step."""
     screening = (await ask(bus, cluster.name, ScreenQuestion(scene, timeout=_STEP_TIMEOUT), Screening)).result
     question = AccountQuestion(scene, screening, timeout=_STEP_TIMEOUT)
     accounts = (await ask(bus, cluster.name, question, Accounts)).result
     with telemetry.tracer.start_as_current_span("decide"):
         return await asyncio.to_thread(
-            lambda: plan(scene.staged(cluster), scene.now, scene.memory, screening, accounts)
+            lambda: plan(scene.staged(cluster), scene.now, scene.memory, screening, accounts, slack)
         )
 
 
 class Sessions:
-    def __init__(self, bus: Bus, replica: Replica, books: Books) -> None:
-        self._bus, self._replica, self._books = bus, replica, books
+    def __init__(self, bus: Bus, replica: Replica, books: Books, actor: "Actor | None") -> None:
+        self._bus, self._replica, self._books, self._actor = bus, replica, books, actor
         self._causes: deque[Headers] = deque(maxlen=32)
         self._due = asyncio.Event()
         self._waiters: list[asyncio.Future[Exception | None]] = []
         self._decided: Revision | None = None
+        self.failure: Exception | None = None
+        """Of the last session."""
+        self.refusals: tuple[Decision, ...] = ()
+        """The waits and rejections of the last session that succeeded, with their current figures."""
 
     def request(self, cause: Headers) -> None:
         """A session will start soon. `cause` is the span of the change that calls for it."""
@@ -77,7 +87,10 @@ class Sessions:
                 pause, retry = None if next_check is None else next_check - time.time(), _FIRST_RETRY
             except Exception as error:
                 complaints.add(failure := error)
+                if self._actor:
+                    self._actor.stand_down()
                 pause, retry, self._decided = retry, min(2 * retry, _LAST_RETRY), None
+            self.failure = failure
             for waiter in waiters:
                 if not waiter.done():
                     waiter.set_result(failure)
@@ -95,13 +108,17 @@ class Sessions:
                 now = time.time()
                 spent = used_up(cluster, ledger.reservations, now)
                 reservations = tuple(r for r in ledger.reservations if r not in spent)
-                made = await deliberate(
-                    self._bus, cluster, Scene(basis.revision, now, ledger.memory, reservations)
-                )
+                scene = Scene(basis.revision, now, ledger.memory, reservations)
+                made, progress = await self._decide(cluster, scene, ledger.progress)
                 press = Press(ledger, cluster, basis.revision, now, telemetry.trace_id())
                 new = replace(announced(press, made.decisions), memory=made.memory, reservations=reservations)
-                await self._books.enter(new)
+                await self._books.enter(replace(new, progress=progress))
+                stored = self._books.ledger
+                again = await self._actor.follow(cluster, stored, made.accounts) if self._actor else None
                 self._decided = basis.revision
+                self.refusals = tuple(
+                    decision for decision in made.decisions if decision.verdict in ("wait", "reject")
+                )
                 if verdicts := Counter(event.verdict for event in new.outbox.events):
                     summary = ", ".join(f"{count} {verdict}" for verdict, count in verdicts.items())
                     log.info(
@@ -111,7 +128,15 @@ class Sessions:
                         summary,
                         press.trace_id,
                     )
-        return min(filter(None, (made.next_check, *(r.expires for r in reservations))), default=None)
+        return min(filter(None, (made.next_check, again, *(r.expires for r in reservations))), default=None)
+
+    async def _decide(self, cluster: Cluster, scene: Scene, progress: Progress) -> Supervised:
+        if not self._actor:
+            return Supervised(await deliberate(self._bus, cluster, scene), Progress())
+        policy, memory = self._actor.policy, scene.memory
+        scene = replace(scene, memory=replace(memory, refused=memory.refused | self._actor.refusals()))
+        made = await deliberate(self._bus, cluster, scene, policy.hold_slack)
+        return await asyncio.to_thread(supervise, cluster, made, progress, policy, scene.now)
 
     def _span(self) -> AbstractContextManager[trace.Span]:
         """Continues the trace of the first change since the last session, and links to the others."""

@@ -139,8 +139,12 @@ def add_files(parser: Parser) -> argparse.Action:
     )
 
 
+def usual_kubeconfig() -> str:
+    return os.environ.get("KUBECONFIG") or str(Path("~/.kube/config").expanduser())
+
+
 def add_kubeconfig(parser: Parser) -> argparse.Action:
-    usual = os.environ.get("KUBECONFIG") or str(Path("~/.kube/config").expanduser())
+    usual = usual_kubeconfig()
     source = parser.flag(
         "--kubeconfig", nargs="?", const=usual, metavar="FILE", help="a live cluster; without FILE, kubectl's"
     )

@@ -3,16 +3,15 @@
 import asyncio
 import logging
 import time
-from contextlib import aclosing
 from functools import partial
 from typing import cast
 
 from berth.bus.tasks import Complaints, persist, race, wait_for
 from berth.core.model.cluster import AnyRecord, Ref
+from berth.kubernetes.api import Api, RefusedError, open_api
 from berth.manifests.catalog import Catalog
 from berth.manifests.kinds import WATCHED
 from berth.manifests.objects import Kind
-from berth_sync.api import Api, RefusedError, load_configuration
 from berth_sync.source import Source
 
 log = logging.getLogger(__name__)
@@ -25,7 +24,7 @@ _QUIET, _LONGEST_LOOK = 0.05, 0.25
 class Kubernetes(Source):
     def __init__(self, kubeconfig: str, context: str) -> None:
         super().__init__()
-        self._load = partial(load_configuration, kubeconfig, context)
+        self._open = partial(open_api, kubeconfig, context)
         self._catalog = Catalog()
         self._outage = ""
         self._served: set[str] = set()
@@ -56,7 +55,7 @@ class Kubernetes(Source):
     async def _connected(self) -> None:
         """When one watch fails for a reason that is not its own, all start again from where they were."""
         try:
-            async with aclosing(Api(await self._load(), self._load)) as api:
+            async with self._open() as api:
                 self._served, self._outage = await api.served(), ""
                 await race(self._probe(api), *(self._follow(api, kind) for kind in WATCHED))
         except Exception as error:

@@ -3,19 +3,19 @@
 import pytest
 from msgspec.structs import replace
 
-from berth.core.model.pods import Pod
+from berth.core.model.pods import GATE, Pod
 from berth.core.reclaim.holds import with_holds
 from berth.core.reclaim.planner import decide
 from tests.support.model import NOW, cluster, node, pod
 from tests.support.plans import deleted, edited, evicted, outline, owner, planned, reasons, runs, waits
 
 
-def contest(mode="advise"):
+def contest(mode="advise", **claimant):
     """A cluster in which `new` claims the room of `old`, and that plan."""
     state = cluster(
         [node("n1", gpu=2), owner("a", 2, mode=mode), owner("b", 0, mode=mode)],
-        runs("old", "b", 2, "n1", pods={"grace": 60, "uid": "first"}),
-        waits("new", "a", 2),
+        runs("old", "b", 2, "n1", pods={"grace": 60, "uid": "first", "preemptible": True}),
+        waits("new", "a", 2, pods=claimant),
     )
     plan = decide(state, NOW)
     assert outline(plan) == ["new claim n1 evicting old-0"]
@@ -119,7 +119,7 @@ def test_a_pod_that_reuses_a_victims_name_is_not_that_victim():
 
 
 def test_an_expired_hold_cools_its_claimant_down():
-    state, first = contest("enforce")
+    state, first = contest("enforce", gates=(GATE,))
     assert decide(state, NOW + 179, first.memory).decisions == first.decisions
     plan = decide(state, NOW + 180, first.memory)
     assert (outline(plan), plan.memory.holds) == (["new wait"], ())

@@ -92,7 +92,6 @@ spec:
             status:
               type: object
               properties:
-                observedGeneration: {type: integer, format: int64}
                 used:
                   description: What its running pods request.
                   type: object
@@ -124,4 +123,3 @@ spec:
                       status: {type: string, enum: ["True", "False", Unknown]}
                       reason: {type: string}
                       message: {type: string}
-                      lastTransitionTime: {type: string, format: date-time}

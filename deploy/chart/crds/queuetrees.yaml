@@ -53,6 +53,20 @@ spec:
                   description: Whether what is left after each queue's deserved is shared out by weight.
                   type: boolean
                   default: true
+                autoscaling:
+                  description: An autoscaler adds its nodes, so a gated job that lacks only nodes is released unpinned.
+                  type: object
+                  required: [max]
+                  properties:
+                    max:
+                      description: What the nodes offer in all at the pool's largest size.
+                      type: object
+                      minProperties: 1
+                      additionalProperties:
+                        x-kubernetes-int-or-string: true
+                        anyOf: [{type: integer}, {type: string}]
+                        minimum: 0
+                        pattern: '^\+?([0-9]{1,40}(\.[0-9]{0,40})?|\.[0-9]{1,40})([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$'
                 rules:
                   description: The first rule that matches a job gives it its queue.
                   type: array
@@ -76,7 +90,6 @@ spec:
             status:
               type: object
               properties:
-                observedGeneration: {type: integer, format: int64}
                 nodes:
                   description: How many nodes it has.
                   type: integer

@@ -14,6 +14,7 @@ from berth.bus.errors import BadRequestError, UnavailableError
 from berth.bus.lease import Lease, Pointer, Tenure
 from berth.bus.messages import Event, Eviction
 from berth.bus.streams import Bucket, MissingStreamError
+from berth.core.enforcement.progress import Progress
 from berth.core.model.base import Value
 from berth.core.model.decisions import NO_MEMORY, Memory
 from berth.core.model.estimates import Reservation
@@ -52,6 +53,7 @@ class Ledger(Promises, frozen=True, kw_only=True):
     issued: int = 0  # events so far
     standing: tuple[Standing, ...] = ()
     outbox: Outbox = Outbox()
+    progress: Progress = Progress()
 
 
 P = TypeVar("P", bound=Promises)

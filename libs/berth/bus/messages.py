@@ -12,7 +12,6 @@ from berth.core.model.estimates import Estimate
 from berth.core.model.explanations import Difference
 from berth.core.model.pods import Pod
 from berth.core.model.queues import Queue
-from berth.core.model.pods import Pod
 from berth.core.model.reasons import Reason
 from berth.core.model.selectors import Selector
 from berth.core.model.workloads import Workload

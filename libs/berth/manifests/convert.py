@@ -9,7 +9,7 @@ from berth.core.model.base import Record
 from berth.core.model.quantities import Resources, format_quantity
 from berth.core.model.queues import DEFAULT_TREE, Queue, Route, Tree
 from berth.core.model.selectors import Selector
-from berth.manifests.dialects.native import GROUP, VERSION, QueueSpec, Rule, TreeSpec
+from berth.manifests.dialects.native import GROUP, VERSION, Autoscaling, QueueSpec, Rule, TreeSpec
 from berth.manifests.errors import InputError
 from berth.manifests.values import LabelExpression, LabelSelector
 
@@ -42,12 +42,14 @@ def _trees(trees: list[Tree], routes: Sequence[Route]) -> list[dict[str, Any]]:
         trees = sorted([Tree(DEFAULT_TREE), *trees], key=lambda tree: tree.name)
     home = min(trees, key=lambda tree: (tree.selector is not None, tree.name != DEFAULT_TREE), default=None)
     rules = tuple(Rule(r.queue, r.named, r.namespaces, _selector(r.selector or None)) for r in routes)
-    return [
-        _manifest(
-            "QueueTree", t.name, TreeSpec(_selector(t.selector), t.fairness, rules if t is home else ())
-        )
-        for t in trees
-    ]
+    return [_tree(tree, rules if tree is home else ()) for tree in trees]
+
+
+def _tree(tree: Tree, rules: tuple[Rule, ...]) -> dict[str, Any]:
+    autoscaling = Autoscaling(_quantities(tree.ceiling)) if tree.ceiling else None
+    return _manifest(
+        "QueueTree", tree.name, TreeSpec(_selector(tree.selector), tree.fairness, rules, autoscaling)
+    )
 
 
 def _queue(queue: Queue) -> dict[str, Any]:

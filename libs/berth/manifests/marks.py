@@ -1,11 +1,14 @@
 """The labels and annotations that mean the same on a pod, a pod group and a job. berth's own come first."""
 
+from contextlib import suppress
 from typing import Any
 
-from berth.core.model.pods import Group, Owner
+import msgspec
+
+from berth.core.model.pods import Group, Owner, Release
 from berth.manifests.errors import warn
 from berth.manifests.objects import Manifest, Meta
-from berth.manifests.values import flag, timestamp
+from berth.manifests.values import flag, timestamp, whole
 
 KOORDINATOR = "quota.scheduling.koordinator.sh/"
 KOORDINATOR_QUOTA = KOORDINATOR + "name"
@@ -14,10 +17,28 @@ KUEUE_QUEUE = "kueue.x-k8s.io/queue-name"
 # Where several objects speak of one job, the lowest rank that sets a field wins.
 POD_GROUP_RANK, ADMISSION_RANK, OPERATOR_RANK, SKETCH_RANK = 0, 5, 10, 90
 
+RELEASED = "berth.dev/released"
+
 _EVICTED_AT = "berth.dev/evicted-at"
+_REVISION = "deployment.kubernetes.io/revision"
 _QUEUE = ("berth.dev/queue", KUEUE_QUEUE, KOORDINATOR_QUOTA, "scheduling.volcano.sh/queue-name")
 _PREEMPTIBLE = ("berth.dev/preemptible", "volcano.sh/preemptable")
 _WITHIN = ("berth.dev/within", "kueue.x-k8s.io/podset-required-topology")
+
+
+class Released(Release, frozen=True, kw_only=True):
+    """The annotation. It names its pod, since a copy of a pod takes the annotations along."""
+
+    uid: str
+    decision: str = ""
+
+
+def release(meta: Meta) -> Release | None:
+    if text := meta.annotations.get(RELEASED):
+        with suppress(msgspec.DecodeError):
+            found = msgspec.json.decode(text, type=Released)
+            return Release(found.at, found.node) if found.uid == meta.uid else None
+    return None
 
 
 def queue(meta: Meta, written: str = "") -> str:
@@ -43,9 +64,11 @@ def evicted_at(meta: Meta) -> float | None:
 
 
 def owner(manifest: Manifest) -> list[Owner]:
-    """A controller's link in the chain of owners, if it has anything to say."""
-    link = Owner(manifest.id, manifest.meta.owner, evicted_at(manifest.meta))
-    return [link] if link.owner or link.evicted_at is not None else []
+    """A controller's link in the chain of owners, if it has anything to say. A Deployment says it exists."""
+    meta, kind = manifest.meta, manifest.kind.kind
+    revision = whole(meta.annotations.get(_REVISION, "0"), _REVISION) if kind == "ReplicaSet" else 0
+    link = Owner(manifest.id, meta.owner, evicted_at(meta), revision)
+    return [link] if link.owner or link.evicted_at is not None or kind == "Deployment" else []
 
 
 def group(manifest: Manifest, job: str, rank: int, **fields: Any) -> Group:

@@ -42,10 +42,14 @@ class _ContainerStatus(Schema):
     resources: ResourceRequirements | None = None
 
 
+class _Condition(Condition):
+    last_transition_time: str | None = None
+
+
 class _Status(Schema):
     phase: str = ""
     start_time: str = ""
-    conditions: tuple[Condition, ...] = ()
+    conditions: tuple[_Condition, ...] = ()
     container_statuses: tuple[_ContainerStatus, ...] = ()
     init_container_statuses: tuple[_ContainerStatus, ...] = ()
     allocated_resources: Quantities = {}
@@ -89,6 +93,8 @@ def read(manifest: Manifest) -> tuple[Value, ...]:
         essential=member.essential,
         minimum=minimum,
         within=marks.within(meta) or member.within,
+        release=marks.release(meta),
+        unschedulable=None if spec.node_name else _unschedulable(body.status),
     )
     facts: tuple[Value, ...] = (pod,)
     if group:
@@ -120,6 +126,13 @@ def _phase(meta: Meta, status: _Status) -> Phase:
     if status.phase == "Failed":
         return "failed"
     return "terminating" if meta.deletion_timestamp else "active"
+
+
+def _unschedulable(status: _Status) -> float | None:
+    for c in status.conditions:
+        if (c.type, c.status.lower(), c.reason) == ("PodScheduled", "false", "Unschedulable"):
+            return timestamp(c.last_transition_time or "", "status.conditions.lastTransitionTime")
+    return None
 
 
 def _is_critical(meta: Meta, spec: PodSpec) -> bool:

@@ -5,15 +5,18 @@ from pathlib import Path
 
 from berth.manifests.load import load_cluster
 from berth_cli import options
+from berth_cli.listeners import add_listeners
 from berth_cli.local import stack
 from berth_cli.local.children import Children
+from berth_cli.local.gateway import Gateway
 from berth_cli.status import YES, UsageError
 from berth_cli.text import note
 
 EXAMPLE = """\
 berth up --example
 berth up -f manifests/ --port 4222
-berth up --kubeconfig --context prod --cluster prod"""
+berth up --kubeconfig --context prod --cluster prod
+berth up --example --cluster member1 --karmada 127.0.0.1:10352"""
 
 
 def configure(parser: options.Parser) -> None:
@@ -21,6 +24,7 @@ def configure(parser: options.Parser) -> None:
     parser.either(example, options.add_files(parser), options.add_kubeconfig(parser))
     options.add_cluster(parser, "the cluster's name on the bus (default: default)")
     parser.flag("--port", type=_port, help="for NATS, on 127.0.0.1 (default: any free one)")
+    add_listeners(parser, None)
     parser.flag(
         "--timeout", type=options.duration, default=120.0, metavar="TIME", help="to get ready (default: 2m)"
     )
@@ -28,9 +32,11 @@ def configure(parser: options.Parser) -> None:
 
 def run(args: Namespace) -> int:
     options.read_stdin_once(args.file)
+    listening = args.http or args.karmada
+    gateway = Gateway(args.http, args.karmada, queues=args.karmada_queues) if listening else None
     with Children() as children:
         source = _checked_source(args, children.folder)
-        services = stack.Stack(children, args.cluster or "default", source, sys.stderr)
+        services = stack.Stack(children, args.cluster or "default", source, sys.stderr, gateway)
         stack.run_until_stopped(_serve(services, args))
     return YES
 
@@ -51,7 +57,7 @@ def _checked_source(args: Namespace, scratch: Path) -> list[str]:
         load_cluster(paths)
         return [f"--file={path}" for path in paths]
     if args.kubeconfig:
-        from berth_sync.api import load_configuration
+        from berth.kubernetes.api import load_configuration
 
         asyncio.run(load_configuration(args.kubeconfig, args.context or ""))
         return [f"--kubeconfig={args.kubeconfig}", f"--context={args.context or ''}"]

@@ -8,7 +8,13 @@ from berth.core.model.decisions import Decision, Verdict
 from berth_cli.text import Line, Row, Tone, moment, notes, plural, table
 from berth_cli.views.queues import faults
 
-TONES: dict[str, Tone] = {"start": "good", "claim": "warning", "wait": "", "reject": "error"}
+TONES: dict[str, Tone] = {
+    "start": "good",
+    "claim": "warning",
+    "wait": "",
+    "reject": "error",
+    "recall": "warning",
+}
 _DOING: dict[Verdict, str] = {
     "start": "starting",
     "claim": "claiming",

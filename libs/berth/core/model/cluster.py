@@ -14,6 +14,7 @@ from berth.core.model.nodes import MemberCluster, Node
 from berth.core.model.occupancy import Occupancy, Residents, residents, traits
 from berth.core.model.pods import Group, Owner, Pod
 from berth.core.model.policies import (
+    Brake,
     Budget,
     LimitRange,
     Namespace,
@@ -30,7 +31,7 @@ from berth.core.model.queues import Queue, Route, Tree
 
 AnyRecord = (
     Node | Pod | Group | Owner | Queue | Tree | Route | Namespace | PriorityClass | RuntimeClass | Quota
-    | LimitRange | Budget | VolumeClaim | Volume | StorageClass | MemberCluster | Problem
+    | LimitRange | Budget | VolumeClaim | Volume | StorageClass | MemberCluster | Problem | Brake
 )  # fmt: skip
 Ref = tuple[str, str]
 """The name of a record's type, and its key."""
@@ -81,6 +82,9 @@ class Cluster:
     def records(self) -> Iterator[AnyRecord]:
         for records in self._records.values():
             yield from records.values()
+
+    def groups_of(self, job_id: str) -> tuple[Group, ...]:
+        return self._groups.get(job_id, ())
 
     def pods_on(self, node: str) -> tuple[Pod, ...]:
         """The pods that occupy a node, terminating ones included, in name order."""

@@ -7,7 +7,11 @@ from berth.core.model.quantities import Resources
 from berth.core.model.queues import Mode
 from berth.core.model.reasons import Reason
 
-Verdict = Literal["start", "claim", "wait", "reject"]
+Verdict = Literal["start", "claim", "wait", "reject", "recall"]
+"""A plan has the first four. An arbiter that acts adds a `recall` to take back pods that it released."""
+
+SLACK = 120
+"""Seconds for which room is held beyond the victims' longest grace period."""
 
 
 class Decision(Value, frozen=True, omit_defaults=False):
@@ -117,8 +121,12 @@ class Memory(Value, frozen=True):
 
     holds: tuple[Hold, ...] = ()
     cool_downs: dict[str, CoolDown] = {}  # by top owner, and by job id
+    evictors: dict[str, dict[str, float]] = {}  # keyed alike: whom it may not evict in turn, until when
     turns: dict[str, Turn] = {}  # by tree
     dead_ends: dict[str, str] = {}  # job id -> digest of the state in which its search ran out of work
+    stuck: dict[str, str] = {}  # pod -> uid: it was still terminating when a hold ran out on it
+    refused: dict[str, float] = {}  # pod -> until when: the Eviction API has refused it
+    recalled: dict[str, CoolDown] = {}  # by owner, as above: its pods did not bind where berth expected
 
 
 class Plan(Value, frozen=True):

@@ -30,6 +30,8 @@ class Job(Value, frozen=True):
     group_missing: bool = False  # so its minimum is unknown
     unmodelled: tuple[str, ...] = ()
     mixed: bool = False  # its pods do not all request the same resources
+    gated: bool = False  # some pending pod waits behind berth's gate
+    released: bool = False  # some pending pod has been let through it
 
     @property
     def kind(self) -> str:
@@ -92,6 +94,8 @@ def assemble(job_id: str, pods: Sequence[Pod], groups: Sequence[Group], defaults
         evicted_at=max(filter(None, evictions), default=None),
         admitted=group.admitted,
         mixed=any(pod.requests.keys() != first.requests.keys() for pod in live),
+        gated=any(pod.gated for pod in live),
+        released=any(pod.release and not pod.node for pod in live),
         unmodelled=group.unmodelled,
         group_missing=not groups and any(pod.minimum == "unknown" for pod in live),
     )

@@ -2,13 +2,22 @@
 
 from typing import Literal
 
-from berth.core.model.base import Named, Namespaced, Record
+from berth.core.model.base import Named, Namespaced, Record, Value
 from berth.core.model.constraints import UNCONSTRAINED, Constraints
 from berth.core.model.quantities import Resources
 from berth.core.model.selectors import Labels
 from berth.core.model.workloads import Component
 
 Phase = Literal["active", "terminating", "succeeded", "failed"]
+
+GATE = "berth.dev/admission"
+
+
+class Release(Value, frozen=True):
+    """berth has lifted the pod's gate so that it may start."""
+
+    at: float
+    node: str = ""  # to which it was pinned
 
 
 class Pod(Namespaced, frozen=True):
@@ -39,10 +48,26 @@ class Pod(Namespaced, frozen=True):
     within: str = ""  # a node label of which the whole gang must share one value
     expected: bool = False  # made from a template: not created yet
     reserved: bool = False  # stands for room that is set aside, and belongs to no queue
+    release: Release | None = None
+    unschedulable: float | None = None  # since when its scheduler has found no node for it
 
     @property
     def job_id(self) -> str:
         return self.job or f"Pod/{self.namespace}/{self.name}"
+
+    @property
+    def gated(self) -> bool:
+        return GATE in self.gates
+
+    @property
+    def recreated(self) -> bool:
+        """Whether a controller would make another if it were evicted."""
+        return bool(self.owner)
+
+    @property
+    def evictable(self) -> bool:
+        """Whether berth itself may evict it. A pod that nobody would make again must say so."""
+        return not self.critical and (self.recreated or self.preemptible is True)
 
     @property
     def occupies(self) -> bool:
@@ -81,3 +106,4 @@ class Owner(Named, frozen=True):
 
     owner: str = ""
     evicted_at: float | None = None
+    revision: int = 0  # of a Deployment's ReplicaSets, the current one has the highest

@@ -65,6 +65,13 @@ class StorageClass(Named, frozen=True):
     default: bool = False
 
 
+PAUSE, RELEASE = "pause", "release"
+
+
+class Brake(Named, frozen=True):
+    """While `PAUSE` exists nobody is evicted. While `RELEASE` does, nobody is gated either."""
+
+
 class Problem(Named, frozen=True):
     """An object, or a whole kind, that could not be read. What depends on it is refused, not guessed."""
 

@@ -35,6 +35,7 @@ class Tree(Named, frozen=True):
     selector: Selector | None = None  # None selects the nodes that no other tree does
     fairness: bool = True
     source: str = ""
+    ceiling: Resources = {}  # the most that an autoscaler lets its nodes offer; empty without one
 
 
 class Route(Named, frozen=True):

@@ -83,7 +83,9 @@ def max_reason(excess: Excess, account: Account) -> Reason:
         message = f"The queues would book {excess.spell(excess.after)}, above the pool of "
     message += f"{excess.spell(excess.limit)}; {excess.spell(level.used[resource])} is in use"
     if level.gathered[resource]:
-        message += f", {excess.spell(level.gathered[resource])} is held for a gang that has waited too long"
+        message += (
+            f", {excess.spell(level.gathered[resource])} is held for gangs that are overdue or released"
+        )
     if idle := idle_guarantees(level, resource, account):
         names = ", ".join(sorted(idle, key=lambda name: (-idle[name], name))[:3])
         message += f", and {excess.spell(sum(idle.values()))} is kept idle by the guarantee of {names}."

@@ -38,6 +38,10 @@ def cool_downs_of(cluster: Cluster, job: Job, cool_downs: Mapping[str, CoolDown]
     return [*known, *map(CoolDown, filter(None, marks))]
 
 
+def is_cooling(cluster: Cluster, job: Job, cool_downs: Mapping[str, CoolDown], now: float) -> bool:
+    return any(now < cool_downs[name].until for name in owners(cluster, job) if name in cool_downs)
+
+
 def begin(cool_downs: Mapping[str, CoolDown], names: Iterable[str], now: float) -> dict[str, CoolDown]:
     """The cool-downs after these have been evicted, without those long over."""
     result = {name: cool for name, cool in cool_downs.items() if now < cool.until + REMEMBERED}

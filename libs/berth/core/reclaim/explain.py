@@ -34,6 +34,7 @@ def explain(cluster: Cluster, job: str, now: float, memory: Memory) -> Explanati
     screening = screen(cluster)
     planner = Planner(cluster, now, memory, screening, account(cluster, screening, memory))
     plan, session = planner.plan, planner.session
+    session.candidates.enforce(found.gated)
     decisions = tuple(decision for decision in plan.decisions if decision.job_id == found.id)
     leaf, statuses = session.ledger.by_name.get(found.queue), {q.name: q for q in plan.accounts.queues}
     waits = any(not decision.placement for decision in decisions)

@@ -18,6 +18,7 @@ from berth.core.reclaim import verdicts
 from berth.core.reclaim.asks import Ask
 from berth.core.reclaim.claims import Hunt
 from berth.core.reclaim.gathering import Gathering
+from berth.core.reclaim.growth import Growth
 from berth.core.reclaim.holds import is_advice, new_hold
 from berth.core.reclaim.refusals import cannot_claim
 from berth.core.reclaim.rules import Rules
@@ -30,8 +31,14 @@ from berth.core.reclaim.work import Allowance
 
 class Granter:
     def __init__(
-        self, session: Session, crowded: frozenset[str], dead_ends: Mapping[str, str], lapsed: Sequence[Hold]
+        self,
+        session: Session,
+        crowded: frozenset[str],
+        dead_ends: Mapping[str, str],
+        lapsed: Sequence[Hold],
+        growth: Growth,
     ) -> None:
+        self._growth = growth
         self._session, self._crowded, self._old_dead_ends = session, crowded, dead_ends
         self._lapsed: dict[str, list[Hold]] = defaultdict(list)
         for hold in lapsed:
@@ -86,7 +93,10 @@ class Granter:
         asks = [(ask, gathering.yields_to(ask)) for ask in session.choices(job)]
         asks = [(a, up) for a, up in asks if not self._futile(a, up) and not over_deserved(account, a.pinned)]
         self.cut_short.discard(job.id)
-        for attempt in (self._renew, self._start, self._claim) if asks else ():
+        guest = not gathering.is_for(job) and job.id not in self._lapsed
+        if guest and any(lifted and self._start(ask, False) for ask, lifted in asks):
+            return []  # It could have had gathered room, but does not need it.
+        for attempt in (self._renew, self._start, self._grow, self._claim) if asks else ():
             for ask, lifted in asks:
                 with gathering.lifted() if lifted else nullcontext():
                     if (claim := attempt(ask, lifted)) is not None:
@@ -95,7 +105,7 @@ class Granter:
 
     def _futile(self, ask: Ask, lifted: bool) -> bool:
         """The quick answer for most of a backlog: others like it found no room, and it cannot claim."""
-        if ask.job.id in self._lapsed or not self._beyond_share(ask):
+        if ask.job.id in self._lapsed or self._growth.is_open_to(ask.job) or not self._beyond_share(ask):
             return False
         if self._failures.get(("start", ask.key, lifted)) is False:
             return not self._session.anyone_leaves or ("wait", ask.key, lifted) in self._failures
@@ -114,6 +124,18 @@ class Granter:
 
     def forget_failures(self) -> None:
         self._failures.clear()
+
+    def turn_to_advice(self) -> None:
+        """Berth's own claims are made. Advice may name victims that are out of their reach."""
+        self._session.candidates.enforce(False)
+        self._stock, self._digests = None, {}
+        self.forget_failures()
+
+    def _has_its_turn(self, job: Job) -> bool:
+        return job.gated == self._session.candidates.enforcing
+
+    def _grow(self, ask: Ask, _lifted: bool) -> Claim | None:
+        return Claim([], []) if self._growth.offer(ask) else None
 
     def _repeat(self, hold: Hold, promised: Ints | None = None) -> Claim | None:
         """`promised` is the room of the holds that come after this one."""
@@ -137,7 +159,8 @@ class Granter:
         """Advice that nobody took is given again, unchanged, if it is still right in its turn."""
         lapsed = self._lapsed.get(ask.job.id, [])
         for hold in lapsed[:3]:
-            if claim := self._repeat(hold):
+            due = hold.decision.verdict == "start" or self._has_its_turn(ask.job)
+            if due and (claim := self._repeat(hold)):
                 lapsed.remove(hold)
                 return claim
         return None
@@ -154,7 +177,7 @@ class Granter:
 
     def _claim(self, ask: Ask, lifted: bool) -> Claim | None:
         session, job = self._session, ask.job
-        if cannot_claim(session, ask):
+        if not self._has_its_turn(job) or cannot_claim(session, ask):
             return None
         if session.anyone_leaves and ("wait", ask.key, lifted) not in self._failures and self._may_fit(ask):
             if (nodes := self._place(ask, session.free_later.copy(), now=False)) is not None:
@@ -162,7 +185,7 @@ class Granter:
             self._failures["wait", ask.key, lifted] = False
         if not job.may_preempt:
             return None
-        key = "claim", ask.key, lifted, job.queue, job.priority
+        key = "claim", ask.key, lifted, job.queue, job.priority, frozenset(session.truces(job))
         if key not in self._failures and (claim := self._hunt(ask, key)):
             return self._grant(ask, claim)
         if self._failures[key]:

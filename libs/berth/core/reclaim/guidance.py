@@ -128,7 +128,7 @@ def _crowded(
     wanted = fleet.vector(pod.requests)[:, None] > 0
     left = occupancy.free - fleet.vector(arriving)[:, None]
     short = ((starting > 0) & (starting > left)) | ((promised > 0) & (promised > left + freed))
-    crowded = (short & wanted).any(axis=0)
+    crowded = np.asarray((short & wanted).any(axis=0))
     holders: dict[str, set[str]] = defaultdict(set)
     for seat in seats:
         if crowded[fleet.index[seat.node]]:

@@ -5,24 +5,19 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from berth.core.model.cluster import Cluster
-from berth.core.model.decisions import CoolDown, Decision, Hold, Memory, Victim
+from berth.core.model.decisions import Decision, Hold, Memory, Victim
 from berth.core.model.pods import Pod
-from berth.core.model.queues import Queue
 from berth.core.queues.accounts import held_pods
 from berth.core.reclaim.cooldowns import begin, owners
 from berth.core.reclaim.protection import Candidate
+from berth.core.reclaim.reprisals import recorded
 from berth.core.reclaim.session import Session
-
-SLACK = 120
-"""Seconds for which room is held beyond the victims' longest grace period."""
 
 
 class Review(NamedTuple):
     standing: list[Hold]
-    lapsed: list[
-        Hold
-    ]  # advice that nobody took in time: it keeps its room only if its turn still comes first
-    cool_downs: dict[str, CoolDown]
+    lapsed: list[Hold]  # advice that nobody took in time, which must wait for its turn again
+    memory: Memory  # what is carried over, without the holds
 
 
 def new_hold(session: Session, decision: Decision, victims: list[list[Candidate]]) -> Hold:
@@ -39,23 +34,35 @@ def new_hold(session: Session, decision: Decision, victims: list[list[Candidate]
         for unit in victims
         for v in unit
     )
+    leaving = (pod.grace for pod in _leaving(cluster, decision))
+    return Hold(
+        decision, now + max([0, *(victim.grace for victim in named), *leaving]) + session.slack, named
+    )
+
+
+def _leaving(cluster: Cluster, decision: Decision) -> list[Pod]:
+    """The terminating pods that a claim waits for."""
     nodes = set(decision.placement.values()) if decision.verdict == "claim" else ()
-    leaving = (pod.grace for node in nodes for pod in cluster.pods_on(node) if pod.phase == "terminating")
-    return Hold(decision, now + max([0, *(victim.grace for victim in named), *leaving]) + SLACK, named)
+    return [pod for node in nodes for pod in cluster.pods_on(node) if pod.phase == "terminating"]
 
 
-def review(cluster: Cluster, memory: Memory, now: float) -> Review:
+def review(cluster: Cluster, memory: Memory, now: float, slack: float) -> Review:
     """Notes the victims that have gone, starts cool-downs, and sorts out the holds whose time is up."""
-    standing, lapsed, cooling = [], [], list[str]()
+    standing, lapsed, cooling, evictions = [], [], list[str](), []
+    stuck = {
+        key: uid for key, uid in memory.stuck.items() if (p := cluster.of(Pod).get(key)) and p.uid == uid
+    }
     for hold in memory.holds:
         went = [v for v in hold.victims if not v.gone and still_running(cluster, hold, v) is None]
         evicted = [v for v in went if (pod := cluster.of(Pod).get(v.pod)) is None or pod.phase != "succeeded"]
         cooling += [owner for victim in evicted for owner in victim.owners]
+        if evicted and (claimant := cluster.jobs.get(hold.decision.job_id)):
+            evictions += [(owners(cluster, claimant), victim.owners) for victim in evicted]
         if evicted:
             victims = tuple(
                 replace(victim, gone=True) if victim in evicted else victim for victim in hold.victims
             )
-            restart = now + max(victim.grace for victim in victims) + SLACK
+            restart = now + max(victim.grace for victim in victims) + slack
             hold = replace(hold, victims=victims, expires=hold.expires if hold.acted else restart)
         job = cluster.waiting.get(hold.decision.job_id)
         if job is None:
@@ -64,14 +71,24 @@ def review(cluster: Cluster, memory: Memory, now: float) -> Review:
             standing.append(hold)
         elif hold.acted or not is_advice(cluster, hold):
             cooling += owners(cluster, job) if held_pods(cluster, [hold]) else ()
+            stuck |= (
+                {} if is_advice(cluster, hold) else {p.key: p.uid for p in _leaving(cluster, hold.decision)}
+            )
         else:
             lapsed.append(hold)
-    return Review(standing, lapsed, begin(memory.cool_downs, cooling, now))
+    carried = Memory(
+        cool_downs=begin(memory.cool_downs, cooling, now),
+        evictors=recorded(memory.evictors, evictions, now),
+        stuck=stuck,
+        refused={key: until for key, until in memory.refused.items() if until > now},
+        recalled=begin(memory.recalled, (), now),
+    )
+    return Review(standing, lapsed, carried)
 
 
 def is_advice(cluster: Cluster, hold: Hold) -> bool:
-    queue = cluster.of(Queue).get(hold.decision.queue)
-    return queue is None or queue.mode == "advise"
+    """Whether it is for someone other than berth to act on."""
+    return not any(pod.gated for _, pod, _ in held_pods(cluster, [hold]))
 
 
 def still_running(cluster: Cluster, hold: Hold, victim: Victim) -> Pod | None:

@@ -1,9 +1,12 @@
 """Running pods in *lots* that the queue rules treat alike: one queue, priority and set of resources."""
 
+from typing import get_args
+
 import numpy as np
 
 from berth.core.model.fleet import Ints, Mask
 from berth.core.model.quantities import PODS, Resources
+from berth.core.model.queues import Mode
 from berth.core.queues.ledger import Account
 from berth.core.reclaim.rules import Reach, Rules
 from berth.core.reclaim.session import Session
@@ -15,7 +18,8 @@ class Lots:
     def __init__(self, session: Session) -> None:
         self._accounts, self._fleet = session.ledger.accounts, session.fleet
         pods, by_name = session.cluster.occupancy, session.ledger.by_name
-        sound = {name: account.index for name, account in by_name.items() if not account.fault}
+        modes = ("enforce",) if session.candidates.enforcing else get_args(Mode)
+        sound = {name: a.index for name, a in by_name.items() if not a.fault and a.queue.mode in modes}
         home = np.array([sound.get(name, -1) for name in pods.queues])[pods.queue]
         columns = np.flatnonzero(pods.movable & (home >= 0) & (pods.node < len(self._fleet)))
         traits = np.vstack([pods.requests > 0, pods.mixed])[:, columns]

@@ -5,7 +5,17 @@ from collections.abc import Container, Iterator, Sequence
 from msgspec.structs import replace
 
 from berth.core.model.cluster import Cluster
-from berth.core.model.decisions import NO_MEMORY, Accounts, Decision, Memory, Plan, Screening, Verdict
+from berth.core.model.decisions import (
+    NO_MEMORY,
+    SLACK,
+    Accounts,
+    Decision,
+    Hold,
+    Memory,
+    Plan,
+    Screening,
+    Verdict,
+)
 from berth.core.model.jobs import Job
 from berth.core.model.reasons import Reason
 from berth.core.queues.accounts import account
@@ -15,7 +25,8 @@ from berth.core.queues.order import Rota, rank
 from berth.core.reclaim.claims import FORGET
 from berth.core.reclaim.gathering import Gathering, overdue_at
 from berth.core.reclaim.granter import Granter
-from berth.core.reclaim.holds import review
+from berth.core.reclaim.growth import Growth
+from berth.core.reclaim.holds import is_advice, review
 from berth.core.reclaim.refusals import OUT_OF_WORK, Refusals, barred
 from berth.core.reclaim.screening import screen
 from berth.core.reclaim.session import Session
@@ -30,8 +41,15 @@ def decide(cluster: Cluster, now: float, memory: Memory = NO_MEMORY) -> Plan:
     return plan(cluster, now, memory, screening, account(cluster, screening, memory))
 
 
-def plan(cluster: Cluster, now: float, memory: Memory, screening: Screening, accounts: Accounts) -> Plan:
-    return Planner(cluster, now, memory, screening, accounts).plan
+def plan(
+    cluster: Cluster,
+    now: float,
+    memory: Memory,
+    screening: Screening,
+    accounts: Accounts,
+    slack: float = SLACK,
+) -> Plan:
+    return Planner(cluster, now, memory, screening, accounts, slack).plan
 
 
 def plan_for(cluster: Cluster, now: float, memory: Memory, job_ids: Container[str]) -> Plan:
@@ -46,26 +64,59 @@ class Planner:
     """Makes the plan. The session stays as the plan leaves it, for whoever wants to ask why."""
 
     def __init__(
-        self, cluster: Cluster, now: float, memory: Memory, screening: Screening, accounts: Accounts
+        self,
+        cluster: Cluster,
+        now: float,
+        memory: Memory,
+        screening: Screening,
+        accounts: Accounts,
+        slack: float = SLACK,
     ) -> None:
-        past = review(cluster, memory, now)
-        self.session = session = Session(cluster, now, accounts, past.cool_downs)
-        self._granter = granter = Granter(session, screening.crowded, memory.dead_ends, past.lapsed)
+        past = review(cluster, memory, now, slack)
+        self.session = session = Session(cluster, now, accounts, past.memory, slack)
+        self._growth = Growth(session, past.memory.recalled)
+        self._granter = granter = Granter(
+            session, screening.crowded, memory.dead_ends, past.lapsed, self._growth
+        )
         self._gatherings: dict[Account, Gathering] = {}
         self._places = {job_id: i for queue in accounts.queues for i, job_id in enumerate(queue.waiting)}
         jobs = [cluster.waiting[job_id] for job_id in self._places]
-        owed_room = granter.reinstate(past.standing)
+        self._turns, holds, refused = memory.turns, past.standing, list[Decision]()
+        if any(job.gated for job in cluster.waiting.values()):
+            # Advised victims may never leave, so no claim that berth carries out may count on them.
+            later = [hold for hold in holds if hold.decision.verdict == "claim" and is_advice(cluster, hold)]
+            advised = {hold.decision.job_id for hold in later}
+            session.candidates.enforce(True)
+            sooner = [h for h in holds if h.decision.verdict == "start" or not is_advice(cluster, h)]
+            self._serve(sooner, [job for job in jobs if job.gated or job.id not in advised])
+            holds, refused = later, list(self._refusals(accounts, gated=True))
+            granter.turn_to_advice()
+        self._serve(holds, [job for job in jobs if not job.gated])
+        refused += self._refusals(accounts, gated=False)
+        turns = {root.territory.tree.name: g.turn for root, g in self._gatherings.items() if g.turn}
+        memory = replace(past.memory, holds=tuple(granter.holds), turns=turns, dead_ends=granter.dead_ends)
+        decisions = (*(hold.decision for hold in granter.holds), *self._growth.decisions, *refused)
+        self.plan = Plan(accounts, decisions, memory, min(self._deadlines(memory, jobs), default=None))
+
+    def _serve(self, holds: Sequence[Hold], jobs: Sequence[Job]) -> None:
+        session, granter = self.session, self._granter
+        owed_room = granter.reinstate(holds)
         for root in session.ledger.roots:
             ours = [job for job in jobs if session.account(job).root is root and not barred(session, job)]
-            last = memory.turns.get(root.territory.tree.name)
-            self._gatherings[root] = Gathering(session, ours, last)
+            if root not in self._gatherings:
+                self._gatherings[root] = Gathering(session, ours, self._turns.get(root.territory.tree.name))
+            for job in ours:
+                if job.released:
+                    self._seat_released(job, self._gatherings[root])
             first = sorted((job for job in ours if job.id in owed_room or self._stranded(job)), key=rank)
             while self._round(root, first, ours):
                 granter.forget_failures()
-        turns = {root.territory.tree.name: g.turn for root, g in self._gatherings.items() if g.turn}
-        memory = Memory(tuple(granter.holds), past.cool_downs, turns, granter.dead_ends)
-        decisions = (*(hold.decision for hold in granter.holds), *self._refusals(accounts))
-        self.plan = Plan(accounts, decisions, memory, min(self._deadlines(memory, jobs), default=None))
+
+    def _seat_released(self, job: Job, gathering: Gathering) -> None:
+        """Released pods do not wait for a turn: kube-scheduler binds them as soon as it can."""
+        while self._growth.released(job):
+            if self._granter.offer(job, gathering) is None:
+                self._growth.count_released(job)
 
     def _stranded(self, job: Job) -> bool:
         """A gang that runs below its minimum, or that another system has admitted."""
@@ -98,10 +149,10 @@ class Planner:
                 rota.refresh(changed)
         return len(granter.holds) > before
 
-    def _refusals(self, accounts: Accounts) -> Iterator[Decision]:
+    def _refusals(self, accounts: Accounts, *, gated: bool) -> Iterator[Decision]:
         session, refusals = self.session, Refusals(self.session)
         for job in sorted(session.cluster.waiting.values(), key=lambda job: (job.queue, rank(job))):
-            if not job.queue or not session.backlog(job):
+            if job.gated != gated or not job.queue or not session.backlog(job):
                 continue
             if rejection := accounts.rejected.get(job.id):
                 yield _refusal(job, "reject", [rejection])
@@ -119,9 +170,11 @@ class Planner:
             t.since + session.account(session.cluster.jobs[t.job]).queue.max_wait
             for t in memory.turns.values()
         ]
-        times.append(session.candidates.next_release() or 0)
+        times += [session.candidates.next_release() or 0, *memory.refused.values()]
+        times += [cool.until for cool in memory.recalled.values()]
         for job in jobs:
             if session.backlog(job):
+                times += session.truces(job).values()
                 times += [session.cooling_until(job), 0 if job.created is None else overdue_at(session, job)]
         if self._granter.hurried and (memory.dead_ends or self._granter.progressed):
             times.append(session.now + 1)

@@ -2,13 +2,14 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Container
 from dataclasses import dataclass
 
 from berth.core.model.cluster import Cluster
 from berth.core.model.jobs import Job
 from berth.core.model.occupancy import JUST_NOW
 from berth.core.model.pods import Pod
-from berth.core.model.policies import Budget, Problem
+from berth.core.model.policies import Brake, Budget, Problem
 from berth.core.model.quantities import PODS
 from berth.core.model.selectors import matches
 from berth.core.queues.ledger import Account, Ledger
@@ -31,8 +32,10 @@ class Candidate:
 
 
 class Candidates:
-    def __init__(self, cluster: Cluster, ledger: Ledger, now: float) -> None:
-        self._cluster, self._ledger, self._now = cluster, ledger, now
+    def __init__(self, cluster: Cluster, ledger: Ledger, now: float, refused: Container[str]) -> None:
+        self._cluster, self._ledger, self._now, self._refused = cluster, ledger, now, refused
+        self.enforcing = False
+        """Whether the claims being made are those that berth carries out itself."""
         rows = zip(cluster.fleet.resources, cluster.fleet.allocatable.tolist(), strict=True)
         totals = {resource: sum(row) for resource, row in rows if resource != PODS and any(row)}
         self.scale = math.lcm(*totals.values())
@@ -52,6 +55,12 @@ class Candidates:
             account = job and self._ledger.by_name.get(job.queue)
             self._made[id(pod)] = self._make(pod, job, account) if job and account else None
         return self._made[id(pod)]
+
+    def enforce(self, enforcing: bool) -> None:
+        if enforcing != self.enforcing:
+            self.enforcing = enforcing
+            for made in filter(None, self._made.values()):
+                made.protection = self._protection(made.pod, made.job, made.account, made.budgets)
 
     def safe_until(self, job: Job, account: Account) -> float:
         """The end of the job's minimum runtime, which runs from when its gang was whole. 0 without one."""
@@ -93,8 +102,19 @@ class Candidates:
             return "missing-group"
         if self._unknown & {"", pod.namespace}:
             return "unreadable"
+        if self.enforcing and (code := self._out_of_reach(pod, account)):
+            return code
         if len(budgets) > 1:  # The Eviction API refuses such a pod, whatever the budgets allow.
             return "several-budgets"
         if budgets and self._cluster.of(Budget)[budgets[0]].allowed < 1:
             return "disruption-budget"
+        if self.enforcing and pod.key in self._refused:
+            return "eviction-refused"
         return "minimum-runtime" if self.safe_until(job, account) > self._now else ""
+
+    def _out_of_reach(self, pod: Pod, account: Account) -> str:
+        if account.queue.mode != "enforce":
+            return "not-enforced"
+        if not pod.evictable:
+            return "no-controller"
+        return "paused" if self._cluster.of(Brake) else ""

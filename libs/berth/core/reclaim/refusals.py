@@ -7,6 +7,7 @@ import numpy as np
 
 from berth.core.model.fleet import Ints
 from berth.core.model.jobs import Job
+from berth.core.model.pods import GATE
 from berth.core.model.policies import Problem
 from berth.core.model.reasons import Reason
 from berth.core.queues.admission import (
@@ -45,6 +46,9 @@ def barred(session: Session, job: Job) -> Reason | None:
     if job.group_missing:
         message = f"Its pod group {job.name} is not in the state, so its minimum is unknown."
         return Reason("missing-group", message, {"job": job.name})
+    if job.gated and (gates := {gate for pod in job.pending for gate in pod.gates} - {GATE}):
+        message = f"The scheduling gate {some(sorted(gates))} must be lifted from its pods first."
+        return Reason("other-gate", message, {"gates": some(sorted(gates))})
     return closed(account)
 
 
@@ -69,6 +73,8 @@ def cannot_claim(session: Session, ask: Ask) -> Reason | None:
             f"It is in cool-down after an eviction or an expired hold, and may not claim for {seconds} s."
         )
         return Reason("cool-down", message, {"until": int(until)})
+    if (job.gated or job.released) and not all(pod.gated for pod in ask.pods):
+        return Reason("not-gated", "It evicts nobody until all the pods that it needs exist and are gated.")
     if phrases := limitations(session, job, ask.pods):
         return Reason("not-modelled", f"It evicts nobody, because berth does not model {some(phrases)}.")
     return None
@@ -97,10 +103,23 @@ def lacks_room(session: Session, ask: Ask) -> Reason:
             where = some([session.fleet.nodes[node].name for node in dict.fromkeys(holders.values())])
             message = f"The room that it needs on {where} is held for {some(list(holders))}."
             return Reason("room-held", message, {"nodes": where, "jobs": some(list(holders))})
+    if reason := _behind_stuck(session, ask):
+        return reason
     if not ask.social and len(ask.counts) == 1 and _might_fit(session, ask, free):
         return Reason("room-not-free-yet", "The room that it needs is still taken by pods that are leaving.")
     text, figures = shortage(session.cluster, ask, territory, free, session.near_later)
     return Reason("no-room", f"{text[0].upper()}{text[1:]}.", figures)
+
+
+def _behind_stuck(session: Session, ask: Ask) -> Reason | None:
+    if not session.stuck or _might_fit(session, ask, session.free_later):
+        return None
+    free = session.free_later.copy()
+    for pod in session.stuck:
+        free[:, session.fleet.index[pod.node]] += session.fleet.vector(pod.requests)
+    pods = some([pod.key for pod in session.stuck])
+    message = f"The room that it needs is taken by {pods}, still terminating long after the grace period."
+    return Reason("stuck-terminating", message, {"pods": pods}) if _might_fit(session, ask, free) else None
 
 
 def _might_fit(session: Session, ask: Ask, free: Ints) -> bool:
@@ -147,7 +166,7 @@ class Refusals:
         rules = Rules(session.account(job), ask.request)
         if excess := rules.overshoot(rules.account, owed=False):
             return [share_reason(excess)]
-        key = ask.key, job.queue, job.priority, bool(job.running) and job.id
+        key = ask.key, job.queue, job.priority, bool(job.running or session.truces(job)) and job.id
         if key not in self._victims:
             inquiry = Inquiry(session, ask)
             findings = filter(None, map(inquiry.why, islice(nearest(session, ask, 4), 24)))

@@ -4,7 +4,7 @@ from collections.abc import Hashable
 
 from berth.core.model.cluster import Cluster
 from berth.core.model.decisions import Screening
-from berth.core.model.quantities import describe
+from berth.core.model.quantities import Resources, describe
 from berth.core.model.reasons import Reason
 from berth.core.packing.neighbours import Neighbours
 from berth.core.queues.gangs import Roster
@@ -34,6 +34,11 @@ def screen(cluster: Cluster) -> Screening:
     return Screening(rejected, frozenset(crowded))
 
 
+def _within(request: Resources, ceiling: Resources) -> bool:
+    """Whether an autoscaler may yet add the nodes."""
+    return bool(ceiling) and all(request.get(resource, 0) <= most for resource, most in ceiling.items())
+
+
 class _Sieve:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster, self._placer = cluster, Placer(cluster.fleet, {})
@@ -46,10 +51,8 @@ class _Sieve:
         """Whether the ask might fit with no eviction, and why it never could."""
         if ask.key not in self._known:
             fits = any(True for _ in regions(self._cluster.fleet, ask, self._free))
-            self._known[ask.key] = (
-                fits,
-                None if self._fits_empty_nodes(ask) else self._rejection(ask, territory),
-            )
+            possible = _within(ask.request, territory.tree.ceiling) or self._fits_empty_nodes(ask)
+            self._known[ask.key] = fits, None if possible else self._rejection(ask, territory)
         return self._known[ask.key]
 
     def _fits_empty_nodes(self, ask: Ask) -> bool:
@@ -62,4 +65,6 @@ class _Sieve:
     def _rejection(self, ask: Ask, territory: Territory) -> Reason:
         text, figures = shortage(self._cluster, ask, territory, self._empty)
         message = f"Its minimum ({describe(ask.request)}) is too large even for empty nodes: {text}."
+        if ceiling := territory.tree.ceiling:
+            message += f" The pool grows to no more than {describe(ceiling)}."
         return Reason("larger-than-nodes", message, figures)

@@ -1,12 +1,12 @@
 """The cluster as a plan changes it: room, accounts, budgets, and what each job has lost or gained."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from berth.core.model.cluster import Cluster
-from berth.core.model.decisions import Accounts, CoolDown
+from berth.core.model.decisions import Accounts, Memory
 from berth.core.model.jobs import Job
 from berth.core.model.pods import Pod
 from berth.core.model.policies import Budget
@@ -17,15 +17,17 @@ from berth.core.reclaim.asks import Ask, Asks
 from berth.core.reclaim.cooldowns import cool_downs_of, owners
 from berth.core.reclaim.placement import Placer
 from berth.core.reclaim.protection import Candidate, Candidates
+from berth.core.reclaim.reprisals import spared_by
 
 
 class Session:
     """*Later* is once terminating pods and victims have gone. A start needs its room both now and later."""
 
     def __init__(
-        self, cluster: Cluster, now: float, accounts: Accounts, cool_downs: Mapping[str, CoolDown]
+        self, cluster: Cluster, now: float, accounts: Accounts, memory: Memory, slack: float
     ) -> None:
-        self.cluster, self.fleet, self.now, self._cool_downs = cluster, cluster.fleet, now, cool_downs
+        self.cluster, self.fleet, self.now, self._cool_downs = cluster, cluster.fleet, now, memory.cool_downs
+        self.slack, self._evictors = slack, memory.evictors
         self.ledger = Ledger(cluster)
         for status in accounts.queues:
             account = self.ledger.by_name[status.name]
@@ -34,7 +36,7 @@ class Session:
         self.free_later = self.free_now + cluster.occupancy.freeing
         self.near_now, self.near_later = Neighbours(cluster, leaving=True), Neighbours(cluster, leaving=False)
         self.asks = Asks(cluster, self.near_now)
-        self.candidates = Candidates(cluster, self.ledger, now)
+        self.candidates = Candidates(cluster, self.ledger, now, memory.refused)
         self.placers = {root: Placer(self.fleet, _scarcity(root)) for root in self.ledger.roots}
         self.allowed = {key: budget.allowed for key, budget in cluster.of(Budget).items()}
         self.taken: set[Candidate] = set()
@@ -48,6 +50,14 @@ class Session:
         self._running: dict[str, Sequence[Pod]] = {}
         self._choices: dict[str, list[Ask]] = {}
         self._backlogs: dict[str, Roster] = {}
+        self.stuck = [
+            p
+            for p in map(cluster.of(Pod).__getitem__, memory.stuck)
+            if p.occupies and p.node in self.fleet.index
+        ]
+        """Terminating pods whose room is no longer counted on."""
+        for pod in self.stuck:
+            self.seat(pod, self.fleet.index[pod.node])
 
     def account(self, job: Job) -> Account:
         return self.ledger.by_name[job.queue]
@@ -89,6 +99,14 @@ class Session:
     @property
     def anyone_leaves(self) -> bool:
         return self._terminating or bool(self.taken)
+
+    def truces(self, job: Job) -> dict[str, float]:
+        """The owners that the job may not evict because they evicted it, and until when."""
+        return spared_by(self._evictors, owners(self.cluster, job)) if self._evictors else {}
+
+    def is_reprisal(self, claimant: Job, victim: Job) -> bool:
+        truces = self.truces(claimant)
+        return bool(truces) and any(name in truces for name in owners(self.cluster, victim))
 
     def is_victim(self, job: Job) -> bool:
         """Whether this plan takes pods from the job or its owner."""

@@ -27,6 +27,10 @@ _PROTECTIONS = {
     "several-budgets": "it is under several disruption budgets ({budgets}), so the Eviction API would refuse",
     "disruption-budget": "disruption budget {budgets} does not allow it",
     "minimum-runtime": "it is within the minimum runtime of queue {queue} for another {seconds} s",
+    "not-enforced": "the mode of its queue {queue} is not enforce",
+    "no-controller": "no controller would recreate it, and it is not marked as preemptible",
+    "paused": "evictions are paused until `berth resume` is run",
+    "eviction-refused": "the Eviction API has just refused to evict it",
     "starting": "its minimum cannot leave while room is held for more of its pods",
 }
 _Finding = tuple[str, str, str, dict[str, int | str]]  # rule, code, cause, figures
@@ -93,9 +97,15 @@ class Inquiry:
         rule, code, cause, figures = (
             self._guarded(candidate, unit)
             or self._shielded(candidate, unit)
+            or self._truce(candidate)
             or ("R7", "not-enough", "it could be taken, but no legal set of victims frees enough", {})
         )
         return Sparing(rule, code, candidate.job.name, cause, figures)
+
+    def _truce(self, candidate: Candidate) -> _Finding | None:
+        if not self._session.is_reprisal(self._job, candidate.job):
+            return None
+        return "R9", "evictor", "it evicted this job within the last hour, directly or through others", {}
 
     def _guarded(self, candidate: Candidate, unit: list[Candidate]) -> _Finding | None:
         alone = self._session.guard([candidate])

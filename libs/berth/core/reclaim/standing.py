@@ -14,7 +14,7 @@ from berth.core.reclaim.session import Session
 from berth.core.reclaim.sparing import spare
 from berth.core.reclaim.trial import Claim, Trial
 
-_PASSING = ("", "disruption-budget", "minimum-runtime")
+_PASSING = ("", "disruption-budget", "minimum-runtime", "eviction-refused")
 """Protections that do not stop a claim that is half carried out: its own evictions may have caused them."""
 
 

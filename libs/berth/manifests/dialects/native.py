@@ -6,6 +6,7 @@ import msgspec
 from msgspec import field
 
 from berth.core.model.base import Record
+from berth.core.model.policies import Brake
 from berth.core.model.quantities import LARGEST
 from berth.core.model.queues import Mode, Queue, Route, Tree
 from berth.manifests.decoding import Quantities, Strict, Text
@@ -40,10 +41,15 @@ class Rule(Strict):
     selector: LabelSelector | None = None
 
 
+class Autoscaling(Strict):
+    max: Annotated[Quantities, msgspec.Meta(min_length=1)]
+
+
 class TreeSpec(Strict):
     node_selector: LabelSelector | None = None
     fairness: bool = True
     rules: tuple[Rule, ...] = ()
+    autoscaling: Autoscaling | None = None
 
 
 class _Object(Strict):
@@ -94,13 +100,17 @@ def _read_tree(manifest: Manifest) -> list[Record]:
         )
         for i, rule in enumerate(spec.rules)
     ]
-    return [
-        Tree(name, selector(spec.node_selector, "spec.nodeSelector"), spec.fairness, manifest.source),
-        *routes,
-    ]
+    nodes = selector(spec.node_selector, "spec.nodeSelector")
+    ceiling = resources(spec.autoscaling.max, "spec.autoscaling.max") if spec.autoscaling else {}
+    return [Tree(name, nodes, spec.fairness, manifest.source, ceiling), *routes]
+
+
+def _read_brake(manifest: Manifest) -> list[Record]:
+    return [Brake(manifest.meta.name)]
 
 
 KINDS = (
     Kind(GROUP, "Queue", "queues", (VERSION,), _read_queue, namespaced=False),
     Kind(GROUP, "QueueTree", "queuetrees", (VERSION,), _read_tree, namespaced=False, blocks=DECISIONS),
+    Kind(GROUP, "Brake", "brakes", (VERSION,), _read_brake, namespaced=False),
 )

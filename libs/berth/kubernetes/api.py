@@ -1,7 +1,8 @@
-"""Raw reads from the API server. kubernetes-asyncio does the credentials; its models are too slow."""
+"""Raw calls to the API server. kubernetes-asyncio does the credentials; its models are too slow."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Container
+from contextlib import aclosing, asynccontextmanager, suppress
+from functools import partial
 from typing import Any, NamedTuple, cast
 
 import aiohttp
@@ -19,9 +20,9 @@ _WATCH_SECONDS = 300
 class RefusedError(UnavailableError):
     """The server answered with an error about one resource."""
 
-    def __init__(self, status: int, message: str) -> None:
+    def __init__(self, status: int, message: str, retry_after: float = 0) -> None:
         super().__init__(f"{status} {message}")
-        self.status = status
+        self.status, self.retry_after = status, retry_after
 
 
 class _Status(msgspec.Struct):
@@ -47,6 +48,15 @@ class _Line(msgspec.Struct):
     object: msgspec.Raw
 
 
+class _Request(NamedTuple):
+    path: str
+    seconds: float
+    query: dict[str, Any] | None = None
+    method: str = "GET"
+    body: object = None
+    content_type: str = "application/json"
+
+
 class Page(NamedTuple):
     items: list[msgspec.Raw]
     version: str
@@ -67,9 +77,7 @@ async def load_configuration(kubeconfig: str, context: str = "") -> Configuratio
         else:
             config.load_incluster_config(configuration)
     except Exception as error:  # the loader lets through whatever a malformed file makes it raise
-        source = (
-            f"kubeconfig {kubeconfig}" if kubeconfig else "no files or kubeconfig given, and not in a pod"
-        )
+        source = f"kubeconfig {kubeconfig}" if kubeconfig else "no kubeconfig given, and not in a pod"
         raise BadRequestError(f"{source}: {error}") from None
     return configuration
 
@@ -80,6 +88,8 @@ class Api:
     def __init__(self, configuration: Configuration, reload: Callable[[], Awaitable[Configuration]]) -> None:
         self._configuration, self._reload = configuration, reload
         self._rest = RESTClientObject(configuration)
+        self.guard: Callable[[], None] = lambda: None
+        """Called last thing before each request, which it stops by raising."""
 
     async def aclose(self) -> None:
         await self._rest.close()
@@ -87,19 +97,32 @@ class Api:
     async def served(self) -> set[str]:
         """The group versions. The server must be ready: one that is starting may deny what exists."""
         try:
-            async with self._get("/readyz", 5):
+            async with self._open(_Request("/readyz", 5)):
                 pass
         except RefusedError as error:
             if error.status >= 500:
                 raise UnavailableError(f"the API server at {self._configuration.host} is not ready") from None
-        async with self._get("/apis", 5) as response:
+        async with self._open(_Request("/apis", 5)) as response:
             groups = msgspec.json.decode(await response.read())["groups"]
         return {"v1"} | {version["groupVersion"] for group in groups for version in group["versions"]}
 
-    async def pages(self, path: str) -> AsyncIterator[Page]:
-        query: dict[str, object] = {"limit": PAGE}
+    async def call(
+        self, method: str, path: str, body: object = None, form: str = "", *, unless: Container[int] = ()
+    ) -> bytes | None:
+        """`form` is that of a patch, such as `json`. A status in `unless` gives None, and is no error."""
+        content_type = f"application/{form}-patch+json" if form else "application/json"
+        try:
+            async with self._open(_Request(path, 10, None, method, body, content_type)) as response:
+                return await response.read()
+        except RefusedError as error:
+            if error.status in unless:
+                return None
+            raise
+
+    async def pages(self, path: str, **selectors: str) -> AsyncIterator[Page]:
+        query: dict[str, object] = {"limit": PAGE, **selectors}
         while True:
-            async with self._get(path, 60, query) as response:
+            async with self._open(_Request(path, 60, query)) as response:
                 body = msgspec.json.decode(await response.read(), type=_List)
             yield Page(body.items or [], body.metadata.resource_version)
             if not body.metadata.token:
@@ -114,40 +137,50 @@ class Api:
             "allowWatchBookmarks": "true",
             "timeoutSeconds": _WATCH_SECONDS,
         }
-        async with self._get(path, _WATCH_SECONDS + 30, query) as response:
+        async with self._open(_Request(path, _WATCH_SECONDS + 30, query)) as response:
             yield _events(response)
 
     @asynccontextmanager
-    async def _get(
-        self, path: str, seconds: float, query: dict[str, Any] | None = None
-    ) -> AsyncIterator[aiohttp.ClientResponse]:
+    async def _open(self, request: _Request) -> AsyncIterator[aiohttp.ClientResponse]:
         host = self._configuration.host
         try:
-            response = await self._send(path, seconds, query)
+            response = await self._send(request)
             if response.status == 401:  # the token may have been rotated
                 response.close()
                 self._configuration = await self._reload()
-                response = await self._send(path, seconds, query)
+                response = await self._send(request)
             async with response:
                 if response.status == 401:
                     raise UnavailableError(f"the API server at {host} does not accept the credentials")
-                if response.status != 200:
-                    raise RefusedError(response.status, _message(await response.read()))
+                if not 200 <= response.status < 300:
+                    wait = response.headers.get("Retry-After", "")
+                    message = _message(await response.read())
+                    raise RefusedError(response.status, message, int(wait) if wait.isdecimal() else 0)
                 yield response
         except (aiohttp.ClientError, OSError) as error:
             raise UnavailableError(
                 f"cannot reach the API server at {host}: {str(error) or 'timed out'}"
             ) from None
 
-    async def _send(self, path: str, seconds: float, query: dict[str, Any] | None) -> aiohttp.ClientResponse:
+    async def _send(self, request: _Request) -> aiohttp.ClientResponse:
+        path, seconds, query, method, body, content_type = request
         url = str(self._configuration.host).rstrip("/") + path
         headers = {
             auth["key"]: auth["value"] for auth in (await self._configuration.auth_settings()).values()
         }
+        headers["Content-Type"] = content_type
+        self.guard()
         sent = self._rest.request(
-            "GET", url, query, headers, _preload_content=False, _request_timeout=seconds
+            method, url, query, headers, body, _preload_content=False, _request_timeout=seconds
         )
         return cast(aiohttp.ClientResponse, await sent)
+
+
+@asynccontextmanager
+async def open_api(kubeconfig: str, context: str = "") -> AsyncIterator[Api]:
+    load = partial(load_configuration, kubeconfig, context)
+    async with aclosing(Api(await load(), load)) as api:
+        yield api
 
 
 async def _events(response: aiohttp.ClientResponse) -> AsyncIterator[WatchEvent]:

@@ -1,0 +1,49 @@
+"""Why a pod waits, for `kubectl describe`."""
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from berth.core.enforcement.gating import mode
+from berth.core.enforcement.progress import Progress
+from berth.core.enforcement.victims import Decided, job_id, living, victims
+from berth.core.model.cluster import Cluster
+from berth.core.model.pods import Pod
+from berth.core.reclaim.growth import POOL_GROWS
+
+
+class Notice(NamedTuple):
+    pod: Pod
+    reason: str
+    message: str
+    topic: str  # a notice is given once for each pod, reason and topic
+    warning: bool = False
+
+
+def notices(
+    cluster: Cluster, standing: Mapping[str, Decided], progress: Progress, now: float
+) -> Iterator[Notice]:
+    placed = {key for decision in standing.values() for key in decision.uids}
+    for name, decision in standing.items():
+        job = cluster.jobs.get(job_id(decision))
+        if job is None or mode(cluster, job) == "advise":
+            continue
+        story = " ".join(reason.message for reason in decision.reasons)
+        if decision.verdict in ("claim", "recall"):
+            pods = [p for p in living(cluster, decision, decision.placement) if p.gated]
+            yield from (Notice(pod, "Claiming", story, name) for pod in pods)
+            if any(pod.uid not in progress.cleared for pod in victims(cluster, decision)):
+                pods = pods or living(cluster, decision, decision.evict)
+                yield from (Notice(pod, "EvictionDelayed", _delay(progress, now), name) for pod in pods)
+        elif decision.verdict != "start" and decision.reasons[0].code != POOL_GROWS:
+            rejected = decision.verdict == "reject"
+            pods = [pod for pod in job.pending if (pod.gated or pod.release) and pod.key not in placed]
+            yield from (
+                Notice(pod, "Rejected" if rejected else "Waiting", story, name, rejected) for pod in pods
+            )
+
+
+def _delay(progress: Progress, now: float) -> str:
+    if now < progress.quiet_until:
+        seconds = int(progress.quiet_until - now) + 1
+        return f"The bus has lost berth's holds, so nobody is evicted for another {seconds} s."
+    return "The evictions wait their turn under the rate limit."

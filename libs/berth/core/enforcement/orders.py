@@ -1,0 +1,115 @@
+"""The writes that the stored decisions call for. They are worked out afresh, so any arbiter can go on."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from berth.core.enforcement.gating import abandoned
+from berth.core.enforcement.progress import Progress
+from berth.core.enforcement.victims import Decided, job_id, living, victims
+from berth.core.model.cluster import Cluster
+from berth.core.model.decisions import Memory
+from berth.core.model.jobs import Job
+from berth.core.model.nodes import Node
+from berth.core.model.pods import Pod
+from berth.core.queues.order import age
+from berth.core.reclaim.cooldowns import is_cooling
+from berth.core.reclaim.growth import POOL_GROWS
+
+HOSTNAME = "kubernetes.io/hostname"
+_SETTLE = 10
+"""Seconds without a new pod after which a gang's controller is taken to wait for the first ones to run."""
+
+
+class Lift(NamedTuple):
+    pod: Pod
+    why: str
+    decision: str = ""  # its id; empty where berth only lets go of the pod
+    node: str = ""  # to pin it to
+    hostname: str = ""  # the node's label, to pin by if the pod has a node affinity of its own
+
+
+class Evicting(NamedTuple):
+    decision: str
+    why: str
+    victims: Sequence[Pod]
+    claimants: Sequence[Pod]
+
+
+class Orders(NamedTuple):
+    lifts: Mapping[str, Sequence[Lift]] = {}  # by job id
+    evictions: Mapping[str, Evicting] = {}  # by decision id
+    unfinished: bool = False  # some pod waits for berth, so the next round must not wait for a change
+
+
+def orders(
+    cluster: Cluster, standing: Mapping[str, Decided], memory: Memory, progress: Progress, now: float
+) -> Orders:
+    """`standing` has the stored decisions, by id."""
+    evictions = {order.decision: order for order in _evictions(cluster, standing, progress)}
+    leaving = {job_id(decision) for decision in standing.values() if decision.verdict == "recall"}
+    doomed = {pod.key for order in evictions.values() for pod in order.victims}
+    leaving.update(v.gang for hold in memory.holds for v in hold.victims if v.pod in doomed)
+    lifts: dict[str, Sequence[Lift]] = dict(_abandoned(cluster))
+    starts = defaultdict[str, dict[str, Decided]](dict)
+    for name, decision in standing.items():
+        if decision.verdict == "start" or decision.reasons[0].code == POOL_GROWS:
+            starts[job_id(decision)][name] = decision
+    early = False
+    for name, decisions in starts.items():
+        job = cluster.jobs.get(name)
+        if job and job.gated and name not in lifts and name not in leaving:
+            if _more_to_come(job, now):
+                early = True
+            elif found := _lifts(cluster, decisions, is_cooling(cluster, job, memory.recalled, now)):
+                lifts[name] = found
+    return Orders(lifts, evictions, bool(lifts or evictions or early))
+
+
+def _evictions(cluster: Cluster, standing: Mapping[str, Decided], progress: Progress) -> Iterator[Evicting]:
+    for name, decision in standing.items():
+        pods = victims(cluster, decision)
+        if pods and all(pod.uid in progress.cleared for pod in pods):
+            why = f"For {decision.job}: {decision.reasons[0].message}"
+            yield Evicting(name, why, pods, living(cluster, decision, decision.placement))
+
+
+def _abandoned(cluster: Cluster) -> Iterator[tuple[str, list[Lift]]]:
+    for job in sorted((job for job in cluster.waiting.values() if job.gated), key=age):
+        if cause := abandoned(cluster, job):
+            yield job.id, [Lift(pod, f"berth has let go of it: {cause}.") for pod in job.pending if pod.gated]
+
+
+def _more_to_come(job: Job, now: float) -> bool:
+    """A gang waits until all its pods exist, unless those that do must run before the others are made."""
+    there = [pod for pod in job.pending if not pod.expected]
+    if len(there) == len(job.pending) or all(map(job.rests_on, there)):
+        return False
+    return now < max(pod.created or 0 for pod in there) + _SETTLE
+
+
+def _lifts(cluster: Cluster, decisions: Mapping[str, Decided], doubted: bool) -> list[Lift]:
+    """Pinned pods come first, so that the others do not take their nodes."""
+    found = []
+    for name, decision in decisions.items():
+        exact = not doubted and all(reason.code != "not-modelled" for reason in decision.reasons)
+        for pod in living(cluster, decision, decision.uids):
+            if pod.gated:
+                pin = _pin(cluster, pod, decision.placement.get(pod.key, "")) if exact else ("", "")
+                found.append(Lift(pod, decision.reasons[0].message, name, *pin))
+    return sorted(found, key=lambda lift: not lift.node)
+
+
+def _pin(cluster: Cluster, pod: Pod, name: str) -> tuple[str, str]:
+    """A pin cannot be undone, so it is only for a pod that would be made again if the pin proved wrong."""
+    node = cluster.of(Node).get(name)
+    if node is None or not pod.recreated:
+        return "", ""
+    if pod.constraints.node_affinity is None:
+        return name, ""
+    hostname = node.labels.get(HOSTNAME, "")
+    return (name, hostname) if hostname and cluster.cached(_hostnames, Node)[hostname] == 1 else ("", "")
+
+
+def _hostnames(cluster: Cluster) -> Counter[str]:
+    return Counter(node.labels.get(HOSTNAME, "") for node in cluster.of(Node).values())

@@ -1,0 +1,19 @@
+"""What an arbiter that acts must remember, beside the decisions."""
+
+from berth.core.model.base import Value
+from berth.core.model.decisions import Decision
+
+
+class Watch(Value, frozen=True):
+    """A job with pods that berth has released or is about to, and that does not run as it should yet."""
+
+    short_since: float | None = None  # when a gang that once ran whole fell below its minimum
+    starting: bool = False  # it has never been seen whole
+    recall: Decision | None = None
+
+
+class Progress(Value, frozen=True):
+    watches: dict[str, Watch] = {}  # by job id
+    cleared: dict[str, float] = {}  # pod uid -> when the rate limit let its eviction through
+    in_doubt: bool = False  # the bus had no ledger, and `quiet_until` has yet to be worked out
+    quiet_until: float = 0  # nobody is evicted before, since holds may have been lost

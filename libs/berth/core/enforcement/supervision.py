@@ -1,0 +1,77 @@
+"""What an arbiter that acts adds to a plan before storing it: recalls, and the pace of evictions."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from berth.core.enforcement.policy import Policy
+from berth.core.enforcement.progress import Progress
+from berth.core.enforcement.recalls import Recalls
+from berth.core.enforcement.victims import victims
+from berth.core.model.cluster import Cluster
+from berth.core.model.decisions import Decision, Hold, Plan
+from berth.core.model.pods import Pod
+
+WINDOW = 60
+_LONGEST_GRACE = 3600  # one pod's grace period of days must not stop all reclaim for as long
+
+
+class Supervised(NamedTuple):
+    plan: Plan
+    progress: Progress
+
+
+def supervise(cluster: Cluster, plan: Plan, before: Progress, policy: Policy, now: float) -> Supervised:
+    recalls = Recalls(cluster, plan, before.watches, policy, now)
+    decisions = (*plan.decisions, *(watch.recall for watch in recalls.watches.values() if watch.recall))
+    quiet_until = max(before.quiet_until, _lost_holds_end(cluster, policy, now) if before.in_doubt else 0)
+    cleared = {uid: time for uid, time in before.cleared.items() if now < time + WINDOW}
+    held_back = _clear(cluster, decisions, cleared, policy.evictions_per_minute * (now >= quiet_until), now)
+    holds = (
+        _prolonged(hold, policy, now) if hold.decision in held_back else hold for hold in recalls.memory.holds
+    )
+    times = [plan.next_check, *recalls.deadlines]
+    if held_back:
+        times += [quiet_until, min(cleared.values(), default=now) + WINDOW, now + policy.hold_slack / 2]
+    return Supervised(
+        Plan(
+            plan.accounts,
+            decisions,
+            replace(recalls.memory, holds=tuple(holds)),
+            min((time for time in times if time and time > now), default=None),
+        ),
+        Progress(recalls.watches, cleared, quiet_until=quiet_until),
+    )
+
+
+def _clear(
+    cluster: Cluster, decisions: Sequence[Decision], cleared: dict[str, float], limit: int, now: float
+) -> list[Decision]:
+    """Lets decisions through whole and in order, and returns those that must wait.
+
+    One with more victims than the limit goes when a minute has passed without any.
+    """
+    waiting: list[Decision] = []
+    for decision in decisions:
+        uids = [pod.uid for pod in victims(cluster, decision) if pod.uid not in cleared]
+        if uids and (waiting or not limit or (cleared and len(cleared) + len(uids) > limit)):
+            waiting.append(decision)
+        else:
+            cleared |= dict.fromkeys(uids, now)
+    return waiting
+
+
+def _prolonged(hold: Hold, policy: Policy, now: float) -> Hold:
+    """A claimant does not lose its room, and cool down, because berth itself makes it wait."""
+    grace = max(victim.grace for victim in hold.victims)
+    return replace(hold, expires=max(hold.expires, now + grace + policy.hold_slack))
+
+
+def _lost_holds_end(cluster: Cluster, policy: Policy, now: float) -> float:
+    """When any hold of a lost ledger would have expired. 0 if no pod shows that berth has acted here."""
+    pods = cluster.of(Pod).values()
+    if not any(pod.gated or pod.release for pod in pods):
+        return 0
+    grace = max((pod.grace for pod in pods if pod.occupies and not pod.critical), default=0)
+    return now + min(grace, _LONGEST_GRACE) + policy.hold_slack

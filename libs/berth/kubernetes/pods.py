@@ -1,0 +1,119 @@
+"""The writes to pods. Each names the pod's UID, so none can hit a replacement of the same name."""
+
+import hashlib
+import time
+from typing import Any
+
+import msgspec
+
+from berth.core.enforcement.notices import Notice
+from berth.core.enforcement.orders import HOSTNAME, Lift
+from berth.core.model.pods import GATE, Pod
+from berth.kubernetes.api import Api, RefusedError
+from berth.manifests import marks
+
+_LONGEST_MESSAGE = 1024
+
+
+class _Meta(msgspec.Struct, rename="camel"):
+    uid: str
+    resource_version: str
+    deletion_timestamp: str | None = None
+
+
+class _Spec(msgspec.Struct, rename="camel"):
+    node_name: str = ""
+    scheduling_gates: list[dict[str, str]] = []
+
+
+class _Status(msgspec.Struct):
+    phase: str = ""
+
+
+class LivePod(msgspec.Struct):
+    metadata: _Meta
+    spec: _Spec
+    status: _Status
+
+    @property
+    def gated(self) -> bool:
+        return {"name": GATE} in self.spec.scheduling_gates
+
+
+async def look_up(api: Api, pod: Pod) -> LivePod | None:
+    """The pod as the API server has it now. None if it has gone or ended, or is leaving."""
+    if (body := await api.call("GET", _path(pod), unless=[404])) is None:
+        return None
+    found = msgspec.json.decode(body, type=LivePod)
+    over = found.metadata.deletion_timestamp or found.status.phase in ("Succeeded", "Failed")
+    return found if found.metadata.uid == pod.uid and not over else None
+
+
+def lifting(lift: Lift) -> dict[str, Any]:
+    """One patch pins and lifts, since only a gated pod may be pinned."""
+    metadata: dict[str, Any] = {"uid": lift.pod.uid}
+    spec: dict[str, Any] = {"schedulingGates": [{"$patch": "delete", "name": GATE}]}
+    if lift.decision:
+        mark = marks.Released(round(time.time(), 3), lift.node, uid=lift.pod.uid, decision=lift.decision)
+        metadata["annotations"] = {marks.RELEASED: msgspec.json.encode(mark).decode()}
+    if lift.hostname:
+        spec["nodeSelector"] = {HOSTNAME: lift.hostname}
+    elif lift.node:
+        term = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [lift.node]}]}
+        required = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}}
+        spec["affinity"] = {"nodeAffinity": required}
+    return {"metadata": metadata, "spec": spec}
+
+
+async def lift_gate(api: Api, lift: Lift) -> bool:
+    """False if the pod has gone."""
+    try:
+        await api.call("PATCH", _path(lift.pod), lifting(lift), "strategic-merge")
+    except RefusedError as error:
+        if error.status == 404 or "metadata.uid" in str(error):
+            return False
+        raise
+    return True
+
+
+async def check_rights(api: Api, namespace: str) -> None:
+    """Raises unless gates could be lifted. The server looks at rights before it looks for the pod."""
+    path = f"/api/v1/namespaces/{namespace}/pods/berth-rights-check?dryRun=All"
+    await api.call("PATCH", path, {}, "strategic-merge", unless=[404])
+
+
+async def evict(api: Api, pod: Pod, version: str | None = None, *, dry_run: bool = False) -> None:
+    """With the `version` last seen, it fails if anyone has touched the pod since, as by evicting it."""
+    options = {"preconditions": {"uid": pod.uid, "resourceVersion": version}}
+    metadata = {"namespace": pod.namespace, "name": pod.name}
+    body = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": metadata, "deleteOptions": options}
+    await api.call("POST", f"{_path(pod)}/eviction{'?dryRun=All' * dry_run}", body)
+
+
+async def post_event(api: Api, notice: Notice) -> None:
+    """The name follows from the notice, so a successor that repeats one adds nothing."""
+    pod, now = notice.pod, time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+    digest = hashlib.sha256(f"{pod.uid} {notice.reason} {notice.topic}".encode()).hexdigest()[:16]
+    subject = {
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "namespace": pod.namespace,
+        "name": pod.name,
+        "uid": pod.uid,
+    }
+    event = {
+        "metadata": {"name": f"{pod.name[:200].rstrip('.-')}.{digest}"},
+        "involvedObject": subject,
+        "type": "Warning" if notice.warning else "Normal",
+        "reason": notice.reason,
+        "message": notice.message[:_LONGEST_MESSAGE],
+        "source": {"component": "berth"},
+        "firstTimestamp": now,
+        "lastTimestamp": now,
+        "count": 1,
+    }
+    await api.call("POST", f"/api/v1/namespaces/{pod.namespace}/events", event, unless=[404, 409])
+
+
+def _path(pod: Pod) -> str:
+    return f"/api/v1/namespaces/{pod.namespace}/pods/{pod.name}"

@@ -1,0 +1,124 @@
+"""Carries out the stored decisions. It decides nothing, and does nothing once the lease is lost."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+
+from berth.bus.errors import UnavailableError
+from berth.bus.lease import Lease
+from berth.bus.ledger import Ledger
+from berth.bus.replica import Replica
+from berth.bus.tasks import Complaints, persist, race, wait_for
+from berth.core.enforcement.notices import Notice, notices
+from berth.core.enforcement.orders import Lift, Orders, orders
+from berth.core.enforcement.policy import Policy
+from berth.core.model.cluster import Cluster
+from berth.core.model.decisions import Accounts
+from berth.kubernetes import pods
+from berth.kubernetes.api import Api, RefusedError
+from berth_arbiter.evictor import Evictor
+from berth_arbiter.teller import REPEAT, Teller
+
+PARALLEL = 16
+_RETRY = 1.0
+_PATIENCE = 3.0  # seconds for which sessions may fail before pods are no longer gated
+_RIGHTS = 10.0  # seconds between checks
+
+
+class Actor:
+    def __init__(self, api: Api, policy: Policy, replica: Replica, lease: Lease) -> None:
+        api.guard = lease.check
+        self.policy = policy
+        self._api, self._replica = api, replica
+        self._teller = Teller(api)
+        self._evictor = Evictor(api, replica, self._teller, policy.hold_slack)
+        self.refusals = self._evictor.refusals
+        self._orders = Orders()
+        self._due = asyncio.Event()
+        self._lifted: set[str] = set()
+        """The UIDs of pods that the state may not show as released yet."""
+        self._trusted_until = 0.0
+        self._powerless = "its rights have not been checked yet"
+        self._complaints = Complaints("releasing pods")
+
+    @property
+    def unfit(self) -> str:
+        """Why a pod that was gated now might not be released; empty when all is well."""
+        return "its sessions fail" if time.monotonic() > self._trusted_until else self._powerless
+
+    async def run(self) -> None:
+        try:
+            await race(
+                persist("checking the right to patch pods", self._check_rights, pause=_RETRY),
+                persist("releasing pods", self._release, pause=0),
+                self._evictor.run(),
+                self._teller.run(),
+            )
+        finally:
+            self.stand_down()
+            self._trusted_until = 0
+
+    async def follow(self, cluster: Cluster, ledger: Ledger, accounts: Accounts) -> float | None:
+        """Takes a ledger that has been stored, and the state behind it. Returns when it wants the next."""
+        standing, now = {s.event.id: s.event for s in ledger.standing}, time.time()
+        self._orders, told = await asyncio.to_thread(
+            lambda: (
+                orders(cluster, standing, ledger.memory, ledger.progress, now),
+                list(notices(cluster, standing, ledger.progress, now)),
+            )
+        )
+        self._trusted_until = float("inf")
+        self._lifted &= {pod.uid for job in cluster.waiting.values() if job.gated for pod in job.pending}
+        self._due.set()
+        self._evictor.follow(self._orders.evictions)
+        self._teller.follow(told, cluster, accounts)
+        return now + _RETRY if self._orders.unfinished else now + REPEAT / 2
+
+    def stand_down(self) -> None:
+        """The last decisions may no longer be right."""
+        self._orders = Orders()
+        self._evictor.follow({})
+        self._trusted_until = min(self._trusted_until, time.monotonic() + _PATIENCE)
+
+    async def _check_rights(self) -> None:
+        try:
+            await pods.check_rights(self._api, self.policy.namespace)
+        except UnavailableError as error:
+            self._powerless = f"it cannot patch pods: {error}"
+            raise
+        self._powerless = ""
+        await asyncio.sleep(_RIGHTS)
+
+    async def _release(self) -> None:
+        """Gang by gang: a gang's last pods may overlap with the next one's first."""
+        await wait_for(self._due, None)
+        slots = asyncio.Semaphore(PARALLEL)
+        async with asyncio.TaskGroup() as group:
+            for job in list(self._orders.lifts):
+                for lift in await self._wanted(job):
+                    await slots.acquire()
+                    self._teller.make_way()
+                    group.create_task(self._lift(lift)).add_done_callback(lambda _: slots.release())
+
+    async def _wanted(self, job: str) -> Sequence[Lift]:
+        try:
+            await self._replica.current()
+        except UnavailableError:
+            return ()
+        return [lift for lift in self._orders.lifts.get(job, ()) if lift.pod.uid not in self._lifted]
+
+    async def _lift(self, lift: Lift) -> None:
+        try:
+            if await pods.lift_gate(self._api, lift):
+                pin = f"Pinned to {lift.node}." if lift.node else "Not pinned."
+                self._teller.tell(Notice(lift.pod, "Released", f"{lift.why} {pin}", lift.decision))
+            self._lifted.add(lift.pod.uid)
+        except RefusedError as error:
+            if lift.node and error.status in (400, 403, 422):  # an admission policy may forbid only the pin
+                return await self._lift(lift._replace(node="", hostname=""))
+            self._complaints.add(f"{lift.pod.key}: {error}")
+            message = f"The API server refuses to lift its gate: {error}"
+            self._teller.tell(Notice(lift.pod, "ReleaseFailed", message, lift.decision, warning=True))
+            await asyncio.sleep(error.retry_after)
+        except UnavailableError as error:
+            self._complaints.add(error)

@@ -6,7 +6,6 @@ import json
 import yaml
 
 from berth.client import connect
-from tests.support.gateway import mutual
 from tests.support.kubernetes import manifest
 from tests.support.servers import HOST, ROOT, Process, eventually, free_port, program
 from tests.support.stack import Processes, pod, queue, until
@@ -61,7 +60,7 @@ def test_held_room_goes_to_the_claimant_and_pods_bind_without_the_gateway(
     borrower, small = pod("borrower", "one", 4, "n1"), pod("small", "two", 1, "n1")
     for obj in (queue("one", 3), queue("two", 5), borrower, small, owner):
         plane.create(obj)
-    files = [f"--{name.replace('_', '-')}={path}" for name, path in mutual(pki)._asdict().items()]
+    files = [f"--tls-cert={pki}/server.crt", f"--tls-key={pki}/server.key", f"--client-ca={pki}/ca.crt"]
     with Processes(nats_server.url, tmp_path) as processes, scheduler(plane, port, pki):
         gateway = processes.serve("gateway", f"--http={HOST}:{port}", *files)
         processes.all("--kubeconfig", plane.kubeconfig)

@@ -6,7 +6,7 @@ from contextlib import ExitStack, suppress
 from http.client import HTTPConnection, HTTPException
 
 from berth_cli.status import StackError, UsageError
-from berth_gateway.settings import Address, SecretFiles
+from berth_gateway.settings import Address
 
 
 class Gateway:
@@ -19,7 +19,7 @@ class Gateway:
         self.flags = [f"--http={self._http}"]
         if self.karmada:
             self.flags += [f"--karmada={self.karmada}", *(["--karmada-queues"] if queues else [])]
-        self.flags += [f"--{name.replace('_', '-')}=" for name in SecretFiles._fields]  # not the variables'
+        self.flags += ["--tls-cert=", "--tls-key=", "--client-ca=", "--token-file="]  # ignores BERTH_*
 
     async def ready(self, patience: float) -> None:
         deadline = asyncio.get_running_loop().time() + patience

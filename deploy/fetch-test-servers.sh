@@ -10,6 +10,8 @@ set --
 for program in etcd jaeger-all-in-one docker-compose; do
     have $program || set -- "$@" $program
 done
+have helm || set -- "$@" kubernetes-helm
+have kubectl || set -- "$@" kubernetes-client=1.34
 have kube-apiserver && have kube-scheduler && have kube-controller-manager || set -- "$@" kubernetes-server=1.34
 [ $# -gt 0 ] || exit 0
 

@@ -1,0 +1,37 @@
+# What each role may do on the bus, for one cluster.
+#   asks, answers: topics of berth.v1.<topic>.<cluster> that it publishes, and that it subscribes to
+#   keys: what it writes in the cluster's bucket
+#   bucket, journal: JetStream's calls on the bucket, and on the stream of decisions
+# The roles of `callers` work on every cluster of the bus; a leaf node lets just their traffic through.
+services:
+  sync:
+    asks: [state]
+    answers: [head, snapshot]
+    keys: [sync]
+    bucket: [CREATE, INFO, MSG.GET]
+  estimator:
+    asks: [head, snapshot]
+    answers: [state, estimate, screen, place, capacity, unschedulable]
+    bucket: [INFO, MSG.GET]
+  queues:
+    asks: [head, snapshot]
+    answers: [state, queues, check, account]
+    bucket: [INFO, MSG.GET]
+  arbiter:
+    asks: [head, snapshot, screen, account, place]
+    answers: [state, plan, explain, reserve, release, reservations, ready, guide, turn, gate]
+    writesEvents: [decisions, evictions]
+    keys: [arbiter, ledger.>]
+    bucket: [INFO, MSG.GET, PURGE]
+    journal: [CREATE, INFO]
+  gateway:
+    asks: [guide, turn, gate, check]
+callers:
+  karmada:
+    asks: [capacity, unschedulable]
+  client:
+    asks: [estimate, queues, check, plan, explain, reserve, release, reservations, ready]
+    readsEvents: [decisions]
+    keys: [cursor.*]
+    bucket: [INFO, MSG.GET]
+    journal: [INFO, MSG.GET]

@@ -1,0 +1,30 @@
+{{- $karmada := .Values.karmada }}
+{{- $names := list }}
+{{- range $cluster := $karmada.clusters }}
+{{- if not (or $.Values.nats.external.urls (has $cluster (include "berth.fleet" $ | fromJsonArray))) }}
+{{- fail (printf "karmada.clusters: %s is not on the bus: it must be `cluster`, or in nats.members or nats.leaves" $cluster) }}
+{{- end }}
+{{- $component := print "karmada-" $cluster }}
+{{- $args := list "serve" "gateway" (print "--http=" $.Values.bindAddress ":8080") (print "--karmada=" $.Values.bindAddress ":10352") }}
+{{- $args = concat $args (include "berth.tlsFlags" . | splitList " ") ($karmada.queues | ternary (list "--karmada-queues") list) }}
+{{- $tls := dict "tls" ($karmada.tlsSecret | default (print (include "berth.name" $) "-karmada-tls")) }}
+{{- include "berth.service" (dict "root" $ "role" "karmada" "component" $component "cluster" $cluster "args" $args "ports" (dict "http" 8080 "grpc" 10352) "tls" $tls "scheme" "HTTPS") }}
+{{- $dialled := printf "%s-%s.%s.svc" $karmada.servicePrefix $cluster $karmada.namespace }}
+{{- $names = concat $names (list $dialled (print $dialled "." $.Values.clusterDomain)) }}
+{{- include "berth.exposed" (list $ $component $component (dict "grpc" 10352) dict) }}
+---
+# The name that Karmada's scheduler dials.
+apiVersion: v1
+kind: Service
+metadata:
+  name: {{ $karmada.servicePrefix }}-{{ $cluster }}
+  namespace: {{ quote $karmada.namespace }}
+  labels: {{- include "berth.selector" (list $ $component) | nindent 4 }}
+spec:
+  type: ExternalName
+  externalName: {{ include "berth.host" (list $ $component) }}.{{ $.Values.clusterDomain }}
+{{- end }}
+
+{{- if and $names .Values.generateSecrets (not $karmada.tlsSecret) }}
+{{- include "berth.mutualSecret" (list . "karmada-tls" $names) }}
+{{- end }}

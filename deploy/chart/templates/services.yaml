@@ -1,0 +1,8 @@
+{{- range $role := list "sync" "estimator" "queues" "arbiter" }}
+{{- $args := list "serve" $role (print "--probes=" $.Values.bindAddress ":8081") }}
+{{- $acts := and (eq $role "arbiter") $.Values.enforcement.enabled }}
+{{- if $acts }}
+{{- $args = concat $args (list "--act" (print "--namespace=" $.Release.Namespace) (print "--scheduler-name=" $.Values.enforcement.schedulerName)) }}
+{{- end }}
+{{- include "berth.service" (dict "root" $ "role" $role "args" $args "ports" (dict "probes" 8081) "token" (or $acts (eq $role "sync"))) }}
+{{- end }}

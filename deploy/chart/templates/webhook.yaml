@@ -1,0 +1,55 @@
+{{- if include "berth.webhook" . }}
+{{- $webhook := .Values.webhook }}
+{{- $bundle := b64enc $webhook.caBundle }}
+{{- if .Values.generateSecrets }}
+{{- $data := include "berth.certificates" (list . "webhook-tls" (list (include "berth.host" (list . "webhook")))) | fromJson }}
+{{- $bundle = get $data "ca.crt" }}
+{{- include "berth.secret" (list . "webhook-tls" $data) }}
+{{- else if not (or $bundle $webhook.annotations) }}
+{{- fail "without generateSecrets, give webhook.caBundle, or webhook.annotations that have one injected" }}
+{{- end }}
+{{- include "berth.exposed" (list . "webhook" "gateway" (dict "webhook" 443) dict) }}
+
+{{- range $resource := .Values.enforcement.enabled | ternary (list "queues" "pods") (list "queues") }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: {{ eq $resource "pods" | ternary "Mutating" "Validating" }}WebhookConfiguration
+metadata: {{- include "berth.clusterMetadata" (list $ $resource) | nindent 2 }}
+  annotations: {{ toJson $webhook.annotations }}
+webhooks:
+  - name: {{ $resource }}.berth.dev
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Ignore
+    timeoutSeconds: {{ $webhook.timeoutSeconds }}
+    clientConfig:
+      {{- with $bundle }}
+      caBundle: {{ . }}
+      {{- end }}
+      service:
+        namespace: {{ quote $.Release.Namespace }}
+        name: {{ include "berth.name" $ }}-webhook
+        path: /v1/admission/{{ $resource }}
+    {{- if eq $resource "queues" }}
+    rules:
+      - {apiGroups: [berth.dev], apiVersions: [v1alpha1], resources: [queues], operations: [CREATE, UPDATE]}
+    {{- else }}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
+    reinvocationPolicy: IfNeeded
+    # berth would leave these pods alone, so they need not wait for it to say so.
+    namespaceSelector:
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: {{ concat (list "kube-system" $.Release.Namespace) $webhook.excludeNamespaces | uniq | toJson }}
+    matchConditions:
+      - name: unbound
+        expression: "!has(object.spec.nodeName)"
+      - name: scheduler
+        expression: object.spec.schedulerName == {{ quote $.Values.enforcement.schedulerName }}
+      - name: no-daemon
+        expression: "!has(object.metadata.ownerReferences) || !object.metadata.ownerReferences.exists(o, o.kind == 'DaemonSet')"
+    {{- end }}
+{{- end }}
+{{- end }}

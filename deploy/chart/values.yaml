@@ -1,0 +1,91 @@
+# docs/deploy.md explains these by task.
+
+# The cluster's name on the bus: a DNS label, different for each cluster of a fleet.
+cluster: default
+
+image:
+  repository: berth
+  tag: "" # the chart's appVersion
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# false renders no Secret, for tools that cannot look up the old ones (helm template, Argo CD).
+generateSecrets: true
+clusterDomain: cluster.local
+bindAddress: 0.0.0.0 # "[::]" in an IPv6 cluster
+
+enforcement:
+  # Adds the pod webhook, the rights to patch and evict, and the release on uninstall.
+  enabled: false
+  schedulerName: default-scheduler
+
+webhook:
+  validateQueues: false # enforcement turns this on too
+  timeoutSeconds: 2
+  excludeNamespaces: [] # beyond kube-system and berth's own
+  caBundle: "" # PEM; only without generateSecrets
+  annotations: {}
+
+otel:
+  endpoint: "" # OTLP over HTTP, such as http://collector.monitoring:4318
+  headersSecret: "" # a Secret whose key `headers` is OTEL_EXPORTER_OTLP_HEADERS
+
+# For every berth service. Each service's own section takes the same keys, and wins.
+defaults:
+  replicas: 2
+  resources:
+    requests: {cpu: 250m, memory: 512Mi}
+    limits: {memory: 4Gi}
+  env: {} # BERTH_* for flags, OTEL_* for traces
+  podAnnotations: {}
+  priorityClassName: ""
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  securityContext: {runAsUser: 65532, runAsGroup: 65532, fsGroup: 65532}
+
+sync: {}
+estimator: {}
+queues: {}
+arbiter: {}
+
+gateway:
+  resources: &light
+    requests: {cpu: 100m, memory: 192Mi}
+    limits: {memory: 1Gi}
+  insecureHttp: false # no TLS and no credentials on port 8080, which Volcano needs
+  tlsSecret: "" # your own tls.crt, tls.key and ca.crt (the authority of callers)
+  extraNames: [] # more DNS names and addresses for the generated certificate
+  service: {}
+
+karmada:
+  resources: *light
+  clusters: [] # an estimator for each of these clusters of the bus
+  queues: false # apply the limits of the namespace's queue
+  namespace: karmada-system
+  servicePrefix: karmada-scheduler-estimator
+  tlsSecret: "" # as for the gateway
+
+nats:
+  # With urls, no NATS is installed.
+  external:
+    urls: []
+    auth: password # or creds, certificate, none
+    secret: ""
+    ca: true # trust the Secret's ca.crt; false uses the system's authorities for tls:// URLs
+    streamReplicas: 3
+
+  image: nats:2.12.3-alpine
+  replicas: 3
+  storage: {size: 10Gi, className: ""}
+  resources:
+    requests: {cpu: 100m, memory: 256Mi}
+    limits: {memory: 2Gi}
+  extraNames: [] # the names and addresses by which other clusters reach it
+  service: {}
+
+  members: [] # clusters whose services join this bus
+  leaves: [] # clusters whose own NATS links to this one
+  hub: # makes this NATS a leaf
+    url: "" # tls://host:7422
+    secret: ""

@@ -5,7 +5,7 @@ ENV UV_PROJECT_ENVIRONMENT=/opt/berth UV_COMPILE_BYTECODE=1 UV_PYTHON_DOWNLOADS=
 WORKDIR /src
 COPY pyproject.toml uv.lock ./
 RUN uv sync --frozen --no-dev --no-install-project
-COPY README.md ./
+COPY README.md LICENSE ./
 COPY libs libs
 COPY services services
 RUN uv sync --frozen --no-dev --no-editable

@@ -1,9 +1,18 @@
 """Fixtures for real servers. A missing program fails under CI=true, and skips elsewhere."""
 
+import os
+
 import pytest
 
 from tests.support.kubernetes import ControlPlane
-from tests.support.servers import Jaeger, Nats
+from tests.support.servers import Jaeger, Nats, environment
+
+
+def pytest_configure():
+    """No test, and nothing that it starts, can fall through to the developer's own cluster or bus."""
+    safe = environment()
+    os.environ.clear()
+    os.environ.update(safe)
 
 
 @pytest.fixture

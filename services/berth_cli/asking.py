@@ -1,4 +1,4 @@
-"""Where an answer comes from: the core run on files, or the services on the bus."""
+"""Where an answer comes from: the core run on files or on a live cluster, or the services on the bus."""
 
 from argparse import Namespace
 from collections.abc import Awaitable, Callable, Iterable, Sequence
@@ -21,10 +21,23 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
+def on_the_bus(args: Namespace) -> bool:
+    return bool(args.nats_url and not args.file)
+
+
+def namespace(args: Namespace) -> str:
+    """For what names none. As with kubectl, a live cluster's context may set it."""
+    if args.namespace or args.file or args.nats_url:
+        return args.namespace or "default"
+    from berth_cli import live
+
+    return live.context(args).namespace
+
+
 def answer(
     args: Namespace, here: Callable[[Cluster], T], there: Callable[["Client"], Awaitable[Answer[T]]]
 ) -> tuple[T, Origin]:
-    if not args.file:
+    if on_the_bus(args):
         reply = ask(args, there)
         return reply.result, origin_of(reply)
     loaded = read_state(args)
@@ -35,9 +48,6 @@ def ask(args: Namespace, question: Callable[["Client"], Awaitable[T]]) -> T:
     import asyncio
 
     from berth.client import connect
-
-    if not args.nats_url:
-        raise UsageError("give the cluster's state with -f, or the bus with --nats or BERTH_NATS_URL")
 
     async def connected() -> T:
         async with connect(bus_settings(args), name="berth-cli", timeout=args.timeout) as client:
@@ -54,6 +64,10 @@ def bus_settings(args: Namespace) -> BusSettings:
 
 
 def read_state(args: Namespace) -> Loaded:
+    if not args.file:
+        from berth_cli import live  # the Kubernetes client is slow to import
+
+        return live.read(args)
     loaded = load_cluster(args.file, args.cluster or "default")
     warn(loaded.warnings)
     return loaded

@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 from importlib import import_module
+from pathlib import Path
 from types import ModuleType
 from typing import NoReturn
 
@@ -36,10 +37,13 @@ def _run(words: list[str]) -> int:
     if words == ["--version"]:
         print("berth", import_module("importlib.metadata").version("berth"))
         return YES
+    if "_ARGCOMPLETE" in os.environ:
+        _load(["completion"]).complete()
+    program = "kubectl berth" if Path(sys.argv[0]).stem == "kubectl-berth" else "berth"
     path: list[str] = []
     summary, command = "capacity, quota and reclaim decisions for Kubernetes batch schedulers", _load(path)
     while True:
-        parser = Parser(" ".join(["berth", *path]), summary, command.EXAMPLE)
+        parser = Parser(" ".join([program, *path]), summary, command.EXAMPLE)
         if not hasattr(command, "COMMANDS"):
             command.configure(parser)
             return int(command.run(parser.read(words[len(path) :])))

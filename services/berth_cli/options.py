@@ -143,13 +143,15 @@ def usual_kubeconfig() -> str:
     return os.environ.get("KUBECONFIG") or str(Path("~/.kube/config").expanduser())
 
 
-def add_kubeconfig(parser: Parser) -> argparse.Action:
+def add_kubeconfig(parser: Parser, *rivals: argparse.Action) -> None:
+    """`rivals` are the other sources of the state, of which at most one may be typed."""
     usual = usual_kubeconfig()
     source = parser.flag(
         "--kubeconfig", nargs="?", const=usual, metavar="FILE", help="a live cluster; without FILE, kubectl's"
     )
-    parser.flag("--context", metavar="NAME", help="of the kubeconfig (default: its current one)")
-    return source
+    context = parser.flag("--context", metavar="NAME", help="of the kubeconfig (default: its current one)")
+    parser.either(*rivals, source)
+    parser.either(*rivals, context)
 
 
 def add_cluster(parser: Parser, meaning: str) -> None:
@@ -169,8 +171,8 @@ def add_bus(parser: Parser, *, required: bool = True) -> argparse.Action:
 
 
 def add_state(parser: Parser) -> None:
-    """The flags of a command that answers from files, or else from the running services."""
-    parser.either(add_files(parser), add_bus(parser, required=False))
+    """The flags of a command that answers from files, else from the services, else from the kubeconfig."""
+    add_kubeconfig(parser, add_files(parser), add_bus(parser, required=False))
 
 
 def add_output(parser: Parser, formats: Sequence[str] = ("table", "json", "yaml")) -> None:
@@ -187,7 +189,7 @@ def add_namespace(parser: Parser, meaning: str) -> None:
 
 def add_workload(parser: Parser) -> None:
     parser.flag("-w", "--workload", action="append", required=True, metavar="PATH", help="what to fit")
-    add_namespace(parser, "for workloads that name none (default: default)")
+    add_namespace(parser, "for workloads that name none (default: the context's, or default)")
 
 
 def read_stdin_once(*paths: Sequence[str] | None) -> None:

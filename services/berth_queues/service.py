@@ -16,6 +16,7 @@ from berth.core.model.decisions import Accounts
 from berth.core.model.reasons import Reason
 from berth.core.queues.accounts import account
 from berth.core.queues.check import check, check_queue
+from berth.core.queues.tenants import queues_of
 from berth.core.reclaim.screening import screen
 
 
@@ -44,7 +45,8 @@ class Accountant:
 
         def work() -> Accounts:
             staged = scene.staged(cluster)
-            return account(staged, screen(staged), scene.memory)
+            accounts = account(staged, screen(staged), scene.memory)
+            return queues_of(question.namespace, staged, accounts) if question.namespace else accounts
 
         return answer(basis, await compute(work))
 

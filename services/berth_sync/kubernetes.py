@@ -9,6 +9,7 @@ from typing import cast
 from berth.bus.tasks import Complaints, persist, race, wait_for
 from berth.core.model.cluster import AnyRecord, Ref
 from berth.kubernetes.api import Api, RefusedError, open_api
+from berth.kubernetes.listing import list_kind, paths
 from berth.manifests.catalog import Catalog
 from berth.manifests.kinds import WATCHED
 from berth.manifests.objects import Kind
@@ -83,7 +84,7 @@ class Kubernetes(Source):
                 else:
                     self._catalog.listed(kind, ())
                     self._caught_up(kind)
-                    await wait_for(self._regrouped, _RETRY if self._paths(kind) else None)
+                    await wait_for(self._regrouped, _RETRY if paths(kind, self._served) else None)
             except RefusedError as error:
                 if error.status == 429:
                     self._behind.add(kind.resource)
@@ -100,29 +101,14 @@ class Kubernetes(Source):
                     self._caught_up(kind)
                     await asyncio.sleep(_RETRY)
 
-    def _paths(self, kind: Kind) -> list[str]:
-        versions = (f"{kind.group}/{version}".lstrip("/") for version in kind.versions)
-        return [
-            f"/{'apis' if kind.group else 'api'}/{v}/{kind.plural}" for v in versions if v in self._served
-        ]
-
     async def _list(self, api: Api, kind: Kind) -> bool:
         """Whether the server has the kind."""
-        for path in self._paths(kind):
-            identities = []
-            try:
-                async for page in api.pages(path):
-                    self._behind.add(kind.resource)
-                    identities += [self._catalog.put_raw(kind, item) for item in page.items]
-                    version = page.version
-            except RefusedError as error:
-                if error.status != 404:
-                    raise
-            else:
-                self._catalog.listed(kind, identities)
-                self._positions[kind.resource] = path, version
-                return True
-        return False
+        position = await list_kind(
+            api, self._catalog, kind, self._served, lambda *_: self._behind.add(kind.resource)
+        )
+        if position:
+            self._positions[kind.resource] = position
+        return bool(position)
 
     async def _watch(self, api: Api, kind: Kind, complaints: Complaints) -> None:
         path, version = self._positions[kind.resource]

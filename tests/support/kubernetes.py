@@ -185,6 +185,17 @@ class ControlPlane(Client):
         path.write_text(json.dumps(config))
         return path
 
+    def kubeconfig_with(self, name, rules):
+        """For a new service account that has just these RBAC rules."""
+        group = "rbac.authorization.k8s.io"
+        account = self.create(manifest("v1", "ServiceAccount", name))
+        self.create(manifest(f"{group}/v1", "ClusterRole", name, rules=rules))
+        role = {"apiGroup": group, "kind": "ClusterRole", "name": name}
+        subjects = [{"kind": "ServiceAccount", "name": name, "namespace": "default"}]
+        self.create(manifest(f"{group}/v1", "ClusterRoleBinding", name, roleRef=role, subjects=subjects))
+        token = self.request("POST", f"{self.path(account)}/token", {"spec": {}})["status"]["token"]
+        return self.kubeconfig_for(name, token)
+
     def controller_manager(self):
         """Node lifecycle is off, since fake nodes send no heartbeats."""
         flags = {

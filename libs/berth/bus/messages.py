@@ -146,6 +146,7 @@ class ReservationsQuestion(Question, frozen=True):
 class QueuesQuestion(Question, frozen=True):
     service, topic = "queues", "queues"
     fairness: bool | None = None
+    namespace: str = ""  # only the queues of its jobs, and those above them
 
 
 class CheckQuestion(Question, frozen=True):

@@ -123,8 +123,11 @@ class Client:
             cluster, messages.ReservationsQuestion(timeout=self._timeout), list[Reservation]
         )
 
-    async def queues(self, *, fairness: bool | None = None, cluster: str | None = None) -> Answer[Accounts]:
-        return await self._ask(cluster, messages.QueuesQuestion(fairness, timeout=self._timeout), Accounts)
+    async def queues(
+        self, *, fairness: bool | None = None, namespace: str = "", cluster: str | None = None
+    ) -> Answer[Accounts]:
+        question = messages.QueuesQuestion(fairness, namespace, timeout=self._timeout)
+        return await self._ask(cluster, question, Accounts)
 
     async def check(self, *, queue: Queue | None = None, cluster: str | None = None) -> Answer[list[Reason]]:
         """With `queue`, only what would be wrong with it, and newly with others, if it were stored."""

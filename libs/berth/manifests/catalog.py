@@ -96,6 +96,9 @@ class Catalog:
             if not policies:
                 del self._policies[identity]
 
+    def objects(self) -> dict[Identity, Facts]:
+        return {(*kind, *key): facts for kind, found in self._facts.items() for key, facts in found.items()}
+
     def changes(self) -> tuple[list[Record], list[Ref]]:
         """The records to put and those to drop since the last call."""
         if self._stale:

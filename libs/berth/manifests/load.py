@@ -46,6 +46,11 @@ def load_cluster(paths: Paths, name: str = "default") -> Loaded:
     )
 
 
+def load_catalog(catalog: Catalog, name: str) -> Loaded:
+    """For a catalog whose changes nobody has collected yet."""
+    return Loaded(Cluster(name).updated(*catalog.changes()), Counter(), [], catalog.objects())
+
+
 def load_records(paths: Paths) -> list[AnyRecord]:
     """What some files add to a state whose objects are not at hand."""
     reading = _Reading(paths)

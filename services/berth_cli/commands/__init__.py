@@ -21,6 +21,7 @@ COMMANDS = {
     "up": "run NATS and the four services on this machine",
     "demo": "see an estimate and a reclaim on the example cluster",
     "serve": "run one service",
+    "completion": "print the script that completes berth's commands in a shell",
 }
 
 EXAMPLE = """\

@@ -8,7 +8,7 @@ from berth.bus.messages import AddedNodes, EstimateQuestion
 from berth.core.model.estimates import Estimate
 from berth.core.model.workloads import Workload
 from berth_cli import options
-from berth_cli.asking import ask, origin_of, read_state, read_workloads
+from berth_cli.asking import ask, namespace, on_the_bus, origin_of, read_state, read_workloads
 from berth_cli.output import Origin, emit
 from berth_cli.selectors import selector
 from berth_cli.status import NO, NO_ANSWER, YES, looking_up
@@ -16,6 +16,7 @@ from berth_cli.views.estimates import show
 from berth_estimator.estimates import estimates
 
 EXAMPLE = """\
+berth estimate -w job.yaml --context prod -n vision
 berth estimate -f cluster.yaml --workload job.yaml --placement
 berth estimate -f cluster.yaml --workload job.yaml --add-nodes gpu-1=4
 berth estimate --nats nats://127.0.0.1:4222 -w job.yaml --queue vision"""
@@ -41,15 +42,16 @@ def configure(parser: options.Parser) -> None:
 
 def run(args: Namespace) -> int:
     options.read_stdin_once(args.file, args.workload, args.assume)
-    workloads = tuple(read_workloads(args.workload, args.namespace))
+    home = namespace(args)
+    workloads = tuple(read_workloads(args.workload, home))
     asked: dict[str, Any] = {
         "placement": args.placement,
         "queue": args.queue or "",
-        "assumed": tuple(read_workloads(args.assume, args.namespace)),
+        "assumed": tuple(read_workloads(args.assume, home)),
         "add_nodes": tuple(args.add_nodes or ()),
         "remove_nodes": tuple(args.remove_nodes or ()),
     }
-    found, origins = (_here if args.file else _there)(args, workloads, asked)
+    found, origins = (_there if on_the_bus(args) else _here)(args, workloads, asked)
     emit(args.output, {"estimates": found}, show(found), *origins)
     return _status(found)
 

@@ -11,7 +11,7 @@ from berth.core.model.decisions import NO_MEMORY
 from berth.core.model.explanations import Explanation
 from berth.core.reclaim.explain import explain
 from berth_cli import options
-from berth_cli.asking import ask, fair, origin_of, read_state
+from berth_cli.asking import ask, fair, namespace, on_the_bus, origin_of, read_state
 from berth_cli.output import Origin, emit, spelt
 from berth_cli.status import looking_up, verdicts_status
 from berth_cli.views.explanations import show
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from berth.client import Client
 
 EXAMPLE = """\
+berth explain train -n vision --context prod
 berth explain vision/train -f cluster.yaml
 berth explain sweep -n speech --nats nats://127.0.0.1:4222"""
 
@@ -33,14 +34,14 @@ class _Story(NamedTuple):
 def configure(parser: options.Parser) -> None:
     parser.add_argument("job", type=options.name, metavar="JOB", help="[[KIND/]NAMESPACE/]NAME")
     options.add_state(parser)
-    options.add_namespace(parser, "of a JOB that names none (default: default)")
+    options.add_namespace(parser, "of a JOB that names none (default: the context's, or default)")
     options.add_fairness(parser)
     options.add_output(parser)
 
 
 def run(args: Namespace) -> int:
-    job = args.job if "/" in args.job else f"{args.namespace or 'default'}/{args.job}"
-    why, evictions, origins = _here(args, job) if args.file else ask(args, partial(_there, args, job))
+    job = args.job if "/" in args.job else f"{namespace(args)}/{args.job}"
+    why, evictions, origins = ask(args, partial(_there, args, job)) if on_the_bus(args) else _here(args, job)
     document = {"job": job}
     if why:
         document = {**msgspec.to_builtins(why), "levels": [spelt(level) for level in why.levels]}

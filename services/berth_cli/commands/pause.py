@@ -2,7 +2,7 @@ from argparse import Namespace
 
 from berth.core.model.policies import PAUSE
 from berth.kubernetes.api import Api
-from berth_cli import braking
+from berth_cli import braking, live
 from berth_cli.status import YES
 
 EXAMPLE = "berth pause --context prod"
@@ -11,7 +11,7 @@ configure = braking.configure
 
 
 def run(args: Namespace) -> int:
-    return braking.with_api(args, _pause)
+    return live.with_api(args, _pause)
 
 
 async def _pause(api: Api) -> int:

@@ -1,17 +1,21 @@
 import time
 from argparse import Namespace
 
+from msgspec.structs import replace
+
 from berth.bus.messages import Planned
 from berth.core.model.explanations import Difference
+from berth.core.queues.tenants import decisions_of
 from berth.core.reclaim.planner import decide
 from berth.manifests.load import load_records
 from berth_cli import options
-from berth_cli.asking import ask, fair, origin_of, read_state, warn
+from berth_cli.asking import ask, fair, on_the_bus, origin_of, read_state, warn
 from berth_cli.output import Origin, accounts_document, emit, spelt
 from berth_cli.status import verdicts_status
 from berth_cli.views import decisions, differences
 
 EXAMPLE = """\
+berth plan --context prod -n vision
 berth plan -f cluster.yaml
 berth plan --nats nats://127.0.0.1:4222 --add new-job.yaml"""
 
@@ -24,13 +28,16 @@ def configure(parser: options.Parser) -> None:
         metavar="PATH",
         help="new or changed objects to try; shows what would differ, and applies nothing",
     )
+    options.add_namespace(parser, "only the decisions that concern its jobs")
     options.add_fairness(parser)
     options.add_output(parser)
 
 
 def run(args: Namespace) -> int:
     options.read_stdin_once(args.file, args.add)
-    plan, origin = _plan_here(args) if args.file else _plan_there(args)
+    plan, origin = _plan_there(args) if on_the_bus(args) else _plan_here(args)
+    if args.namespace:
+        plan = replace(plan, decisions=decisions_of(args.namespace, plan.decisions))
     document = {"decisions": plan.decisions, **accounts_document(plan.accounts)}
     if plan.difference is None:
         emit(args.output, document, decisions.show(plan), origin)

@@ -3,6 +3,7 @@ from argparse import Namespace
 from berth.core.model.cluster import Cluster
 from berth.core.model.decisions import NO_MEMORY, Accounts
 from berth.core.queues.accounts import account
+from berth.core.queues.tenants import queues_of
 from berth.core.reclaim.screening import screen
 from berth_cli import options
 from berth_cli.asking import answer, fair
@@ -11,12 +12,14 @@ from berth_cli.status import YES
 from berth_cli.views.queues import show
 
 EXAMPLE = """\
+berth queues --context prod
 berth queues -f cluster.yaml
 berth queues --nats nats://127.0.0.1:4222 --fairness off -o json"""
 
 
 def configure(parser: options.Parser) -> None:
     options.add_state(parser)
+    options.add_namespace(parser, "only the queues of its jobs, and those above them")
     options.add_fairness(parser)
     options.add_output(parser)
 
@@ -24,12 +27,15 @@ def configure(parser: options.Parser) -> None:
 def run(args: Namespace) -> int:
     accounts, origin = answer(
         args,
-        lambda cluster: _account(fair(cluster, args.fairness)),
-        lambda client: client.queues(fairness=args.fairness, cluster=args.cluster),
+        lambda cluster: _account(fair(cluster, args.fairness), args.namespace),
+        lambda client: client.queues(
+            fairness=args.fairness, namespace=args.namespace or "", cluster=args.cluster
+        ),
     )
     emit(args.output, accounts_document(accounts), show(accounts), origin)
     return YES
 
 
-def _account(cluster: Cluster) -> Accounts:
-    return account(cluster, screen(cluster), NO_MEMORY)
+def _account(cluster: Cluster, namespace: str | None) -> Accounts:
+    accounts = account(cluster, screen(cluster), NO_MEMORY)
+    return queues_of(namespace, cluster, accounts) if namespace else accounts

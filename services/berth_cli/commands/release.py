@@ -8,7 +8,7 @@ from berth.core.model.policies import RELEASE
 from berth.kubernetes import brakes
 from berth.kubernetes.api import Api, RefusedError
 from berth.kubernetes.pods import lift_gate
-from berth_cli import braking
+from berth_cli import braking, live
 from berth_cli.status import NO_ANSWER, YES
 from berth_cli.text import note, plural
 
@@ -22,7 +22,7 @@ configure = braking.configure
 
 
 def run(args: Namespace) -> int:
-    return braking.with_api(args, _release)
+    return live.with_api(args, _release)
 
 
 async def _release(api: Api) -> int:

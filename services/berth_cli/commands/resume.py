@@ -2,7 +2,7 @@ from argparse import Namespace
 
 from berth.kubernetes import brakes
 from berth.kubernetes.api import Api
-from berth_cli import braking
+from berth_cli import braking, live
 from berth_cli.status import YES
 
 EXAMPLE = "berth resume --context prod"
@@ -11,7 +11,7 @@ configure = braking.configure
 
 
 def run(args: Namespace) -> int:
-    return braking.with_api(args, _resume)
+    return live.with_api(args, _resume)
 
 
 async def _resume(api: Api) -> int:

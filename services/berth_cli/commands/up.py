@@ -21,7 +21,7 @@ berth up --example --cluster member1 --karmada 127.0.0.1:10352"""
 
 def configure(parser: options.Parser) -> None:
     example = parser.flag("--example", action="store_true", help="the small cluster that comes with berth")
-    parser.either(example, options.add_files(parser), options.add_kubeconfig(parser))
+    options.add_kubeconfig(parser, example, options.add_files(parser))
     options.add_cluster(parser, "the cluster's name on the bus (default: default)")
     parser.flag("--port", type=_port, help="for NATS, on 127.0.0.1 (default: any free one)")
     add_listeners(parser, None)

@@ -16,7 +16,7 @@ berth serve sync --nats nats://nats:4222    # in a pod, as its service account""
 
 def configure(parser: options.Parser) -> None:
     options.add_nats(parser, required=True)
-    parser.either(options.add_files(parser), options.add_kubeconfig(parser))
+    options.add_kubeconfig(parser, options.add_files(parser))
     options.add_cluster(parser, "the cluster's name on the bus (default: default)")
     add_probes(parser)
 

@@ -7,8 +7,9 @@ from msgspec.structs import replace
 from berth.core.model.base import Record, Value
 from berth.core.model.cluster import Ref
 from berth.core.model.pods import Group, Pod
+from berth.manifests.workloads.gangs import is_generated, spark_run
 
-_BATCH_JOB = "Job/"
+_OWNERS = ("Job/", "ReplicaSet/", "StatefulSet/")
 _POD_GROUP = "PodGroup/"
 
 
@@ -30,12 +31,14 @@ def tally(counts: dict[str, int], key: str, sign: int) -> bool:
 class Joining:
     """A batch Job's pods are one job while a Group, such as a Kueue Workload, speaks of that Job.
 
+    So are a ReplicaSet's and a StatefulSet's. Spark's executors are in the job of their driver.
+
     A PodGroup speaks of the job that its pods are in, even if only one of the two has an owner reference.
     Of the ids `<job>` and `<job>-<uid>` the greater wins, since pods with no owner know only that one.
     """
 
     def __init__(self) -> None:
-        # Both by the id of a batch Job or a PodGroup: the jobs that it stands for, and who follows it there.
+        # Both by the id of an owner, a Spark run or a PodGroup: the jobs that it stands for, and who follows.
         self._jobs: dict[str, dict[str, int]] = defaultdict(dict)
         self._followers: dict[str, dict[Ref, Record]] = defaultdict(dict)
         self._joined: dict[Ref, Record] = {}  # the records last given out otherwise than they were read
@@ -61,10 +64,10 @@ class Joining:
         for key, record in after.items():
             jobs = self._jobs.get(_followed(record))
             if jobs and isinstance(record, Pod | Group) and record.job != max(jobs):
-                after[key] = self._joined[key] = replace(record, job=max(jobs))
+                after[key] = self._joined[key] = _moved(record, max(jobs))
 
     def _track(self, key: Ref, record: Record, sign: int) -> None:
-        if isinstance(record, Group) and record.job.startswith(_BATCH_JOB):
+        if isinstance(record, Group) and record.job.startswith(_OWNERS):
             self.note(Member(record.job, record.job), sign)
         if not (lead := _followed(record)):
             return
@@ -76,9 +79,18 @@ class Joining:
                 del self._followers[lead]
 
 
+def _moved(record: Pod | Group, job: str) -> Record:
+    """The minimum of 1 that Volcano gives a pod group that it made up says nothing of an operator's gang."""
+    if isinstance(record, Group) and record.minimum == 1 and is_generated(record.job.rpartition("/")[2]):
+        return replace(record, job=job, minimum=None)
+    return replace(record, job=job)
+
+
 def _followed(record: Record) -> str:
     if isinstance(record, Pod):
-        return record.owner if not record.job and record.owner.startswith(_BATCH_JOB) else ""
+        if record.job:
+            return "" if record.essential or record.job.startswith(_POD_GROUP) else spark_run(record)
+        return record.owner if record.owner.startswith(_OWNERS) else ""
     if isinstance(record, Group) and record.source.startswith(_POD_GROUP):
         return record.source.partition("#")[0]
     return ""

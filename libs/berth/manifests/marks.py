@@ -20,6 +20,7 @@ POD_GROUP_RANK, ADMISSION_RANK, OPERATOR_RANK, SKETCH_RANK = 0, 5, 10, 90
 RELEASED = "berth.dev/released"
 
 _EVICTED_AT = "berth.dev/evicted-at"
+_GANG_GROUPS = "gang.scheduling.koordinator.sh/groups"
 _REVISION = "deployment.kubernetes.io/revision"
 _QUEUE = ("berth.dev/queue", KUEUE_QUEUE, KOORDINATOR_QUOTA, "scheduling.volcano.sh/queue-name")
 _PREEMPTIBLE = ("berth.dev/preemptible", "volcano.sh/preemptable")
@@ -59,6 +60,15 @@ def within(meta: Meta) -> str:
     return meta.first(_WITHIN)[1]
 
 
+def linked(meta: Meta) -> bool:
+    """Whether Koordinator's `groups` names several gangs. A list that cannot be read might."""
+    if not (text := meta.annotations.get(_GANG_GROUPS)):
+        return False
+    with suppress(msgspec.DecodeError):
+        return len(msgspec.json.decode(text, type=set[str] | None) or ()) > 1
+    return True
+
+
 def evicted_at(meta: Meta) -> float | None:
     return timestamp(meta.annotations.get(_EVICTED_AT, ""), f"metadata.annotations.{_EVICTED_AT}")
 
@@ -80,6 +90,7 @@ def group(manifest: Manifest, job: str, rank: int, **fields: Any) -> Group:
         "dormant": fields.pop("dormant", False) or bool(meta.deletion_timestamp),
         "labels": meta.labels,
         "preemptible": preemptible(meta),
+        "linked": linked(meta),
         "created": meta.created,
         "evicted_at": evicted_at(meta),
         "owner": meta.owner,

@@ -24,7 +24,7 @@ from berth.manifests.podspec import PodSpec, PodTemplate, ResourceRequirements
 from berth.manifests.sharing import Shared
 from berth.manifests.templates import component, sizing
 from berth.manifests.values import amounts, timestamp
-from berth.manifests.workloads.gangs import POD_GROUP_KEYS, pod_group_id
+from berth.manifests.workloads.gangs import POD_GROUP_KEYS, pod_group_id, spark_run
 
 _CRITICAL_PRIORITY = 2_000_000_000
 _CRITICAL_CLASSES = ("system-cluster-critical", "system-node-critical")
@@ -64,7 +64,7 @@ class _Pod(Schema):
 def read(manifest: Manifest) -> tuple[Value, ...]:
     body, meta = manifest.decode(_Pod), manifest.meta
     spec, group = body.spec, meta.first(POD_GROUP_KEYS)[1]
-    member, minimum = belonging(meta, group)
+    member, minimum = belonging(meta, group, spec.group)
     queue = marks.queue(meta) or ("default" if spec.scheduler_name == "volcano" else "")
     pod = Pod(
         intern(meta.namespace),
@@ -93,12 +93,15 @@ def read(manifest: Manifest) -> tuple[Value, ...]:
         essential=member.essential,
         minimum=minimum,
         within=marks.within(meta) or member.within,
+        linked=marks.linked(meta),
         release=marks.release(meta),
         unschedulable=None if spec.node_name else _unschedulable(body.status),
     )
     facts: tuple[Value, ...] = (pod,)
     if group:
         facts += (Member(intern(pod_group_id(meta.namespace, group)), pod.job),)
+    if pod.essential and (run := spark_run(pod)):
+        facts += (Member(run, pod.job),)
     if queue and queue == meta.labels.get(marks.KOORDINATOR_QUOTA):
         facts += (OptionalQueue(pod.queue),)
     return facts

@@ -146,6 +146,15 @@ class VolumeSpec(Schema):
         )
 
 
+class _GroupReference(Schema):
+    """Kubernetes' own gangs: `schedulingGroup` has the first field, the older `workloadRef` the rest."""
+
+    pod_group_name: str = ""
+    name: str = ""
+    pod_group: str = ""
+    pod_group_replica_key: str = ""
+
+
 class PodSpec(Schema):
     containers: tuple[ContainerSpec, ...] = ()
     init_containers: tuple[ContainerSpec, ...] = ()
@@ -167,6 +176,16 @@ class PodSpec(Schema):
     runtime_class_name: str = ""
     active_deadline_seconds: int | None = None
     termination_grace_period_seconds: int = 30
+    scheduling_group: _GroupReference | None = None
+    workload_ref: _GroupReference | None = None
+
+    @property
+    def group(self) -> str:
+        found = self.scheduling_group or self.workload_ref
+        if found is None:
+            return ""
+        parts = found.name, found.pod_group, found.pod_group_replica_key
+        return found.pod_group_name or "-".join(filter(None, parts))
 
 
 class PodTemplate(Schema):

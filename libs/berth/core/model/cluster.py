@@ -3,15 +3,15 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from copy import copy
-from operator import is_
+from operator import attrgetter, is_
 from typing import Any, TypeVar, cast, get_args
 
 from berth.core.model.base import Record
-from berth.core.model.defaults import Defaults
+from berth.core.model.defaults import DEFAULT_QUEUE, Defaults
 from berth.core.model.fleet import Fleet
 from berth.core.model.jobs import Job, assemble
 from berth.core.model.nodes import MemberCluster, Node
-from berth.core.model.occupancy import Occupancy, Residents, residents, traits
+from berth.core.model.occupancy import Occupancy, Residents, Seating, traits
 from berth.core.model.pods import Group, Owner, Pod
 from berth.core.model.policies import (
     Brake,
@@ -28,6 +28,7 @@ from berth.core.model.policies import (
 )
 from berth.core.model.quantities import CPU, MEMORY, PODS
 from berth.core.model.queues import Queue, Route, Tree
+from berth.core.model.tables import edited
 
 AnyRecord = (
     Node | Pod | Group | Owner | Queue | Tree | Route | Namespace | PriorityClass | RuntimeClass | Quota
@@ -39,6 +40,7 @@ Ref = tuple[str, str]
 R = TypeVar("R", bound=Record)
 T = TypeVar("T")
 _Edits = dict[str, Any]  # key -> the new record, or None once it is gone
+_NOBODY = Residents()
 _DEFAULTING = ("PriorityClass", "RuntimeClass", "LimitRange", "Route")
 
 
@@ -53,16 +55,15 @@ class Cluster:
         self.name = name
         self.defaults = Defaults((), (), (), ())
         self.fleet = Fleet((), (CPU, MEMORY, PODS))
-        self.jobs: dict[str, Job] = {}
-        self.waiting: dict[str, Job] = {}
+        self.jobs: Mapping[str, Job] = {}
+        self.waiting: Mapping[str, Job] = {}
         """The jobs that have a pending pod."""
-        self.repelling: dict[str, Pod] = {}
+        self.repelling: Mapping[str, Pod] = {}
         """The bound pods that have a required anti-affinity."""
-        self._records: dict[str, dict[str, Any]] = {kind.__name__: {} for kind in get_args(AnyRecord)}
-        self._members: dict[str, tuple[Pod, ...]] = {}
-        self._groups: dict[str, tuple[Group, ...]] = {}
-        self._bound: dict[str, tuple[Pod, ...]] = {}
-        self._residents: dict[str, Residents] = {}
+        self._records: dict[str, Mapping[str, Any]] = {kind.__name__: {} for kind in get_args(AnyRecord)}
+        self._members: Mapping[str, tuple[Pod, ...]] = {}
+        self._groups: Mapping[str, tuple[Group, ...]] = {}
+        self._residents: Mapping[str, Residents] = {}
         self._queue_numbers = {"": 0}
         self._occupancy: Occupancy | None = None
         self._cache: dict[object, tuple[list[object], Any]] = {}
@@ -88,7 +89,7 @@ class Cluster:
 
     def pods_on(self, node: str) -> tuple[Pod, ...]:
         """The pods that occupy a node, terminating ones included, in name order."""
-        return self._residents[node].pods if node in self._residents else ()
+        return self._residents.get(node, _NOBODY).pods
 
     @property
     def occupancy(self) -> Occupancy:
@@ -98,89 +99,97 @@ class Cluster:
 
     def updated(self, put: Iterable[Record] = (), drop: Iterable[Ref] = ()) -> "Cluster":
         """The snapshot after dropping some records and then putting others."""
-        wanted: dict[Ref, Record | None] = dict.fromkeys(drop) | {ref(record): record for record in put}
+        wanted: dict[str, _Edits] = defaultdict(dict)
+        for kind, key in drop:
+            wanted[kind][key] = None
+        for record in put:
+            wanted[type(record).__name__][record.key] = record
         edits: dict[str, _Edits] = defaultdict(dict)
-        for (kind, key), record in wanted.items():
-            if self._records[kind].get(key) != record:
-                edits[kind][key] = record
+        replaced: dict[str, list[Any]] = defaultdict(list)
+        for kind, records in wanted.items():
+            known = self._records[kind].get
+            for key, new_record in records.items():
+                if (old_record := known(key)) != new_record:
+                    edits[kind][key] = new_record
+                    if old_record:
+                        replaced[kind].append(old_record)
         if not edits:
             return self
         new = copy(self)
         new._cache = self._cache.copy()
-        new._records = self._records | {kind: _edited(self._records[kind], e) for kind, e in edits.items()}
-        new._reindex(self, edits)
+        new._records = self._records | {kind: edited(self._records[kind], e) for kind, e in edits.items()}
+        new._reindex(self, edits, replaced)
         return new
 
-    def _reindex(self, old: "Cluster", edits: dict[str, _Edits]) -> None:
-        pods = edits["Pod"]
-        self._members, jobs = _regrouped(old._members, old.of(Pod), pods, lambda pod: pod.job_id)
-        self._groups, grouped = _regrouped(
-            old._groups, old.of(Group), edits["Group"], lambda group: group.job
-        )
-        self._bound, nodes = _regrouped(old._bound, old.of(Pod), pods, lambda p: p.node if p.occupies else "")
-        repelling = {
-            k: p if p and p.occupies and p.constraints.anti_affinity else None for k, p in pods.items()
-        }
-        self.repelling = _edited(old.repelling, repelling)
-        if any(edits[kind] for kind in _DEFAULTING):
-            self.defaults = Defaults(*(self._records[kind].values() for kind in _DEFAULTING))
+    def _reindex(self, old: "Cluster", edits: dict[str, _Edits], replaced: dict[str, list[Any]]) -> None:
+        gone, come = replaced["Pod"], [pod for pod in edits["Pod"].values() if pod]
+        groups = filter(None, edits["Group"].values())
+        self._members, jobs = _regrouped(self._members, gone, come, attrgetter("job_id"))
+        self._groups, grouped = _regrouped(self._groups, replaced["Group"], groups, attrgetter("job"))
+        gone, come = [pod for pod in gone if pod.occupies], [pod for pod in come if pod.occupies]
+        repelling: _Edits = {pod.key: None for pod in gone if pod.constraints.anti_affinity}
+        repelling |= {pod.key: pod for pod in come if pod.constraints.anti_affinity}
+        self.repelling = edited(self.repelling, repelling)
+        default_queue = DEFAULT_QUEUE in self.of(Queue)
+        if any(edits[kind] for kind in _DEFAULTING) or default_queue != (DEFAULT_QUEUE in old.of(Queue)):
+            records = (self._records[kind].values() for kind in _DEFAULTING)
+            self.defaults = Defaults(*records, default_queue=default_queue)
             jobs = {*jobs, *self._members, *self._groups}
-        nodes |= self._reassemble(jobs | grouped)
+        outdated = self._reassemble(jobs | grouped)
 
         seen = {r for node in edits["Node"].values() if node for r in node.allocatable}
-        seen |= {r for pod in pods.values() if pod and pod.node for r in pod.requests}
-        added = sorted(seen - set(old.fleet.resources))
+        seen |= {r for pod in edits["Pod"].values() if pod and pod.node for r in pod.requests}
+        added = sorted(seen - set(self.fleet.resources))
         if added or edits["Node"]:
-            self.fleet = Fleet(self.of(Node).values(), [*old.fleet.resources, *added])
-        if added:
-            nodes |= self._bound.keys()
-        if nodes or self.fleet is not old.fleet:
-            self._residents = _edited(old._residents, {node: self._residents_of(node) for node in nodes})
+            self.fleet = Fleet(self.of(Node).values(), [*self.fleet.resources, *added])
             self._occupancy = None
+        if added:  # every row is too short now
+            self._residents = {}
+            self._reseat([], [pod for pod in self.of(Pod).values() if pod.occupies])
+        elif gone or come or outdated:
+            self._reseat(gone, come + outdated)
 
-    def _reassemble(self, job_ids: set[str]) -> set[str]:
-        """Rebuilds jobs, and returns the nodes whose rows that outdates."""
-        jobs = {
-            i: assemble(i, self._members.get(i, ()), self._groups.get(i, ()), self.defaults) for i in job_ids
-        }
-        nodes: set[str] = set()
+    def _reassemble(self, job_ids: set[str]) -> list[Pod]:
+        """Rebuilds jobs, and returns the pods whose rows that outdates."""
+        members, groups = self._members.get, self._groups.get
+        jobs = {i: assemble(i, members(i, ()), groups(i, ()), self.defaults) for i in job_ids}
+        outdated: list[Pod] = []
+        waiting: _Edits = dict.fromkeys(filter(self.waiting.__contains__, jobs))
         for job in filter(None, jobs.values()):
             was = self.jobs.get(job.id)
             if was and traits(was) != traits(job):
-                nodes.update(pod.node for pod in job.running)
-        self.jobs = _edited(self.jobs, jobs)
-        self.waiting = _edited(
-            self.waiting, {i: job if job and job.pending else None for i, job in jobs.items()}
-        )
-        if added := sorted({job.queue for job in jobs.values() if job} - self._queue_numbers.keys()):
+                outdated += job.running
+            if job.pending:
+                waiting[job.id] = job
+        self.jobs, self.waiting = edited(self.jobs, jobs), edited(self.waiting, waiting)
+        if added := sorted({j.queue for j in jobs.values() if j and j.queue not in self._queue_numbers}):
             self._queue_numbers = {name: i for i, name in enumerate([*self._queue_numbers, *added])}
             self._occupancy = None
-        return nodes
+        return outdated
 
-    def _residents_of(self, node: str) -> Residents | None:
-        pods = self._bound.get(node)
-        return residents(pods, self.jobs, self._queue_numbers, self.fleet.resources) if pods else None
+    def _reseat(self, leaving: list[Pod], arriving: list[Pod]) -> None:
+        seating, old = Seating(self.jobs, self._queue_numbers, self.fleet.resources), self._residents
+        gone, come = _by(attrgetter("node"), leaving), _by(attrgetter("node"), arriving)
+        nodes = {
+            n: seating.reseat(old.get(n, _NOBODY), gone.get(n, ()), come.get(n, ())) for n in gone | come
+        }
+        self._residents, self._occupancy = edited(old, nodes), None
 
 
-def _edited(old: dict[str, Any], edits: _Edits) -> dict[str, Any]:
-    if not edits:
-        return old
-    new = old.copy()
-    for key, value in edits.items():
-        if value is None:
-            new.pop(key, None)
-        else:
-            new[key] = value
-    return new
+def _by(home: Callable[[R], str], records: Iterable[R]) -> dict[str, list[R]]:
+    found = defaultdict(list)
+    for record in records:
+        found[home(record)].append(record)
+    return found
 
 
 def _regrouped(
-    index: dict[str, tuple[R, ...]], old: Mapping[str, R], edits: _Edits, home: Callable[[R], str]
-) -> tuple[dict[str, tuple[R, ...]], set[str]]:
-    """An index of records by their home (none if empty) after the edits, and the homes that changed."""
-    arrivals: dict[str, list[R]] = defaultdict(list)
-    for record in filter(None, edits.values()):
-        arrivals[home(record)].append(record)
-    changed = ({home(old[key]) for key in edits if key in old} | arrivals.keys()) - {""}
-    homes = {h: (*(r for r in index.get(h, ()) if r.key not in edits), *arrivals[h]) or None for h in changed}
-    return _edited(index, homes), changed
+    index: Mapping[str, tuple[R, ...]], old: Iterable[R], new: Iterable[R], home: Callable[[R], str]
+) -> tuple[Mapping[str, tuple[R, ...]], set[str]]:
+    """An index of records by their home, once the new have replaced the old; and the homes that changed."""
+    gone, come = _by(home, old), _by(home, new)
+    homes: _Edits = {h: (*index.get(h, ()), *records) for h, records in come.items() if h not in gone}
+    for h, records in gone.items():
+        left = set(map(id, records))
+        homes[h] = (*[r for r in index[h] if id(r) not in left], *come.get(h, ())) or None
+    return edited(index, homes), set(homes)

@@ -11,6 +11,8 @@ from berth.core.model.queues import Route
 from berth.core.model.selectors import matches
 from berth.core.model.workloads import Component, Container
 
+DEFAULT_QUEUE = "default"
+
 _BUILT_IN = (
     PriorityClass("system-cluster-critical", 2_000_000_000),
     PriorityClass("system-node-critical", 2_000_001_000),
@@ -24,7 +26,11 @@ class Defaults:
         runtime_classes: Iterable[RuntimeClass],
         limit_ranges: Iterable[LimitRange],
         routes: Iterable[Route],
+        *,
+        default_queue: bool = False,
     ) -> None:
+        """`default_queue` says whether a queue named `default` exists."""
+        self._default_queue = default_queue
         self._classes = {c.name: c for c in (*_BUILT_IN, *priority_classes)}
         marked = [c for c in self._classes.values() if c.default]
         self._default_class = min(marked, key=lambda c: (c.value, c.name), default=PriorityClass("", 0))
@@ -43,7 +49,23 @@ class Defaults:
         found = self._classes.get(class_name, self._default_class)
         return found.value if value is None else value, found.may_preempt
 
+    def named(self, names: Iterable[str]) -> str:
+        """The first name. Volcano fills in `default`, so without such a queue any other name comes first."""
+        given = [name for name in names if name]
+        return next(
+            (n for n in given if n != DEFAULT_QUEUE or self._default_queue), given[0] if given else ""
+        )
+
     def queue(self, named: str, namespace: str, labels: Mapping[str, str]) -> str:
+        """A job that names `default`, which is neither a queue nor in a rule, is like one that names none."""
+        routed = self._routed(named, namespace, labels)
+        if routed == named == DEFAULT_QUEUE and not self._default_queue:
+            return self._routed("", namespace, labels) or named
+        return routed
+
+    def _routed(self, named: str, namespace: str, labels: Mapping[str, str]) -> str:
+        if not self._routes:
+            return named
         routes = self._routes_for.get((named, namespace))
         if routes is None:
             routes = self._routes_for[named, namespace] = [

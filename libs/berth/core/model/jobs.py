@@ -3,13 +3,14 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import count, islice
+from operator import attrgetter
 from typing import Any
 
 import msgspec
 
 from berth.core.model.base import Value
 from berth.core.model.defaults import Defaults
-from berth.core.model.pods import Group, Pod
+from berth.core.model.pods import GATE, Group, Pod
 
 
 class Job(Value, frozen=True):
@@ -29,6 +30,7 @@ class Job(Value, frozen=True):
     admitted: bool = False
     group_missing: bool = False  # so its minimum is unknown
     unmodelled: tuple[str, ...] = ()
+    linked: bool = False  # it runs only together with other gangs
     mixed: bool = False  # its pods do not all request the same resources
     gated: bool = False  # some pending pod waits behind berth's gate
     released: bool = False  # some pending pod has been let through it
@@ -58,47 +60,80 @@ class Job(Value, frozen=True):
 def assemble(job_id: str, pods: Sequence[Pod], groups: Sequence[Group], defaults: Defaults) -> Job | None:
     """The job of these pods and groups, or None when nothing of it runs or waits."""
     group = _merged(groups) if groups else _NO_GROUP
-    live = sorted((pod for pod in pods if pod.phase == "active"), key=lambda pod: pod.name)
-    done = Counter(pod.role for pod in pods if pod.phase == "succeeded")
-    minimum = _minimum(group, live, done.total())
-    roles = {role: n - done[role] for role, n in group.role_minimums.items() if n > done[role]}
+    live = sorted([pod for pod in pods if pod.phase == "active"], key=attrgetter("name"))
+    done = [pod.role for pod in pods if pod.phase == "succeeded"] if len(live) < len(pods) else []
+    minimum = _minimum(group, live, len(done))
+    roles = group.role_minimums and dict(Counter(group.role_minimums) - Counter(done))
     if group.components and not group.dormant:
-        live += _expected(group, live, done, minimum, roles, defaults)
+        live += _expected(group, live, Counter(done), minimum, roles, defaults)
     if not live:
         return None
-    ranks = [defaults.priority(pod.priority, pod.priority_class) for pod in live]
-    priority = max(value for value, _ in ranks)
-    may_preempt = all(allowed for _, allowed in ranks) and all(pod.may_preempt for pod in live)
+    said = _Consensus(live, defaults)
+    priority, may_preempt = said.priority, said.may_preempt
     if group.priority is not None or defaults.has_priority_class(group.priority_class):
         priority, allowed = defaults.priority(group.priority, group.priority_class)
         may_preempt = may_preempt and allowed
     first = live[0]
-    named = group.queue or next((pod.queue for pod in live if pod.queue), "")
-    created = [pod.created for pod in live if pod.created is not None]
-    evictions = [group.evicted_at for group in groups] + [pod.evicted_at for pod in live]
+    named = defaults.named([group.queue, *said.queues]) if said.queues else group.queue
+    labels = group.labels | first.labels if group.labels else first.labels
+    evictions = said.evictions + [group.evicted_at for group in groups if group.evicted_at]
     return Job(
         id=job_id,
-        queue=""
-        if first.reserved
-        else defaults.queue(named, first.namespace, {**group.labels, **first.labels}),
-        running=tuple(pod for pod in live if pod.node),
-        pending=tuple(pod for pod in live if not pod.node),
+        queue="" if first.reserved else defaults.queue(named, first.namespace, labels),
+        running=tuple(said.running),
+        pending=tuple(said.pending),
         minimum=minimum,
         priority=priority,
-        preemptible=group.preemptible is not False and any(pod.preemptible is not False for pod in live),
+        preemptible=group.preemptible is not False and said.preemptible,
         may_preempt=may_preempt,
-        created=min(created, default=None) if group.created is None else group.created,
-        role_minimums=roles or _NO_GROUP.role_minimums,
-        within=group.within or next((pod.within for pod in live if pod.within), ""),
-        owner=next((pod.owner for pod in live if pod.owner), group.owner),
-        evicted_at=max(filter(None, evictions), default=None),
+        created=min(said.created, default=None) if group.created is None else group.created,
+        role_minimums=roles,
+        within=group.within or said.within,
+        owner=said.owner or group.owner,
+        evicted_at=max(evictions) if evictions else None,
         admitted=group.admitted,
-        mixed=any(pod.requests.keys() != first.requests.keys() for pod in live),
-        gated=any(pod.gated for pod in live),
-        released=any(pod.release and not pod.node for pod in live),
+        mixed=said.mixed,
+        gated=said.gated,
+        released=said.released,
         unmodelled=group.unmodelled,
+        linked=group.linked or said.linked,
         group_missing=not groups and any(pod.minimum == "unknown" for pod in live),
     )
+
+
+class _Consensus:
+    """What a job's pods say between them, in one pass: every change to a pod assembles its job again."""
+
+    def __init__(self, pods: Sequence[Pod], defaults: Defaults) -> None:
+        self.running: list[Pod] = []
+        self.pending: list[Pod] = []
+        self.created: list[float] = []
+        self.evictions: list[float] = []
+        self.queues: list[str] = []
+        self.within = self.owner = ""
+        self.preemptible = self.mixed = self.gated = self.released = self.linked = False
+        self.may_preempt, requests, priorities = True, pods[0].requests, []
+        for pod in pods:
+            (self.running if pod.node else self.pending).append(pod)
+            priority, allowed = defaults.priority(pod.priority, pod.priority_class)
+            priorities.append(priority)
+            if pod.created is not None:
+                self.created.append(pod.created)
+            if pod.queue:
+                self.queues.append(pod.queue)
+            if pod.evicted_at:
+                self.evictions.append(pod.evicted_at)
+            self.within = self.within or pod.within
+            self.owner = self.owner or pod.owner
+            self.may_preempt = self.may_preempt and allowed and pod.may_preempt
+            self.preemptible = self.preemptible or pod.preemptible is not False
+            self.mixed = self.mixed or (
+                pod.requests is not requests and pod.requests.keys() != requests.keys()
+            )
+            self.gated = self.gated or GATE in pod.gates
+            self.released = self.released or (pod.release is not None and not pod.node)
+            self.linked = self.linked or pod.linked
+        self.priority = max(priorities)
 
 
 _NO_GROUP = Group("", "")

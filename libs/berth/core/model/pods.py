@@ -46,6 +46,7 @@ class Pod(Namespaced, frozen=True):
     # The gang's minimum where no Group gives one: a count, every pod, or unknown without the Group.
     minimum: int | Literal["all", "unknown"] = 1
     within: str = ""  # a node label of which the whole gang must share one value
+    linked: bool = False  # its gang runs only together with other gangs
     expected: bool = False  # made from a template: not created yet
     reserved: bool = False  # stands for room that is set aside, and belongs to no queue
     release: Release | None = None
@@ -89,6 +90,7 @@ class Group(Record, frozen=True):
     priority_class: str = ""
     preemptible: bool | None = None
     within: str = ""
+    linked: bool = False
     created: float | None = None
     evicted_at: float | None = None
     owner: str = ""

@@ -100,6 +100,8 @@ class Candidates:
             return "invalid-queue"
         if job.group_missing:
             return "missing-group"
+        if job.linked:
+            return "linked-gang"
         if self._unknown & {"", pod.namespace}:
             return "unreadable"
         if self.enforcing and (code := self._out_of_reach(pod, account)):

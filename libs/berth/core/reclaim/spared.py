@@ -23,6 +23,7 @@ _PROTECTIONS = {
     "not-preemptible": "it is not preemptible",
     "invalid-queue": "its queue {queue} is invalid",
     "missing-group": "its pod group is not in the state, so its minimum is unknown",
+    "linked-gang": "its gang is tied to others by Koordinator's groups, and berth cannot evict them as one",
     "unreadable": "something that may protect it could not be read",
     "several-budgets": "it is under several disruption budgets ({budgets}), so the Eviction API would refuse",
     "disruption-budget": "disruption budget {budgets} does not allow it",

@@ -25,6 +25,8 @@ QUEUEING_GATES = ("berth.dev/", "kueue.x-k8s.io/", "scheduling.volcano.sh/")
 def limitations(session: Session, job: Job, pods: Sequence[Pod]) -> list[str]:
     """What might keep the pods from their nodes without berth knowing."""
     phrases = set(job.unmodelled)
+    if job.linked:
+        phrases.add("Koordinator's gang groups, by which other gangs must start with it")
     for pod in pods:
         phrases.update(unmodelled(session.cluster, pod))
         phrases.update(f"scheduling gate {gate}" for gate in pod.gates if not gate.startswith(QUEUEING_GATES))

@@ -5,9 +5,10 @@ from typing import Literal
 from berth.core.model.base import object_id
 from berth.manifests.objects import Meta
 from berth.manifests.values import whole
-from berth.manifests.workloads.gangs import Membership, membership
+from berth.manifests.workloads.gangs import Membership, is_generated, maker, membership, pod_group_id
 
 _KUEUE_GROUP = "kueue.x-k8s.io/pod-group-name"
+_KAI_GROUP = "pod-group-name"
 _MINIMUMS = (
     "pod-group.scheduling.sigs.k8s.io/min-available",
     "gang.scheduling.koordinator.sh/min-available",
@@ -16,14 +17,21 @@ _MINIMUMS = (
 _ROLES = ("volcano.sh/task-spec", "kueue.x-k8s.io/podset", "kueue.x-k8s.io/role-hash")
 
 
-def belonging(meta: Meta, group: str) -> tuple[Membership, int | Literal["all", "unknown"]]:
-    """The pod's place in its job, and that job's minimum as far as the pod tells it. It names `group`."""
-    member = membership(meta.namespace, meta.name, meta.controller, meta.labels, meta.annotations, group)
+def belonging(meta: Meta, group: str, unread: str) -> tuple[Membership, int | Literal["all", "unknown"]]:
+    """The pod's place in its job, and that job's minimum as far as the pod tells it.
+
+    It names `group`, or else `unread`: a pod group of a kind that berth does not read, and so takes as rigid.
+    """
+    member = membership(meta.namespace, meta.name, maker(meta), meta.labels, meta.annotations, group)
     if not group:
         if not (group := meta.mark(_KUEUE_GROUP)):
+            if not member.job and (unread := unread or meta.annotations.get(_KAI_GROUP, "")):
+                member = Membership(pod_group_id(meta.namespace, unread), minimum="all")
             return member, member.minimum
         member = member._replace(job=object_id("Workload", meta.namespace, group))
     if not member.role and (role := meta.first(_ROLES)[1]):
         member = member._replace(role=role)
     key, count = meta.first(_MINIMUMS)
+    if not key and is_generated(group) and member.job != pod_group_id(meta.namespace, group):
+        return member, member.minimum
     return member, whole(count, key) if key else "unknown"

@@ -19,7 +19,7 @@ from berth.manifests.workloads import (
     spark,
     volcano,
 )
-from berth.manifests.workloads.reading import Reading
+from berth.manifests.workloads.reading import Gang, Reading
 
 _Reader = Callable[[Manifest], Reading]
 
@@ -53,6 +53,8 @@ def proposed(manifest: Manifest) -> list[Group]:
     reading = _read(manifest)
     if any(gang.parts for gang in reading.gangs):
         return []
+    if minimum := volcano.owner_minimum(manifest):
+        return records.groups(manifest, reading._replace(gangs=(Gang(manifest.id, reading.parts, minimum),)))
     return records.groups(manifest, records.singly(manifest, reading))
 
 
@@ -62,6 +64,8 @@ def _read(manifest: Manifest) -> Reading:
 
 def _state(manifest: Manifest) -> list[Value]:
     groups = [] if manifest.kind.kind in _NEVER_GANGS else records.groups(manifest, _read(manifest))
+    if manifest.kind.kind != "Deployment" and (minimum := volcano.owner_minimum(manifest)):
+        groups.append(Group(f"{manifest.id}#minimum", manifest.id, marks.POD_GROUP_RANK, minimum))
     if manifest.kind.group == "batch.volcano.sh" and manifest.meta.uid:
         return [*marks.owner(manifest), *volcano.tied_to_pod_group(manifest.meta, groups)]
     return [*marks.owner(manifest), *groups]

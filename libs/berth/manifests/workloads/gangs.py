@@ -1,16 +1,19 @@
 """Which job a pod belongs to, told from the pod alone: its owner may not be in the state."""
 
+import re
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
 from berth.core.model.base import object_id
+from berth.core.model.pods import Pod
 from berth.core.model.selectors import Labels
-from berth.manifests.objects import OwnerReference
+from berth.manifests.objects import Meta, OwnerReference
 
 VOLCANO_JOB, VOLCANO_TASK = "volcano.sh/job-name", "volcano.sh/task-spec"
 KUBEFLOW = "training.kubeflow.org/"
 RAY_CLUSTER, RAY_GROUP, RAY_TYPE = "ray.io/cluster", "ray.io/group", "ray.io/node-type"
 SPARK_APPLICATION, SPARK_ROLE = "sparkoperator.k8s.io/app-name", "spark-role"
+SPARK_RUN = "spark-app-selector"
 JOBSET_NAME, JOBSET_ROLE = "jobset.sigs.k8s.io/jobset-name", "jobset.sigs.k8s.io/replicatedjob-name"
 LWS = "leaderworkerset.sigs.k8s.io/"
 FLINK_NATIVE, FLINK_STANDALONE = "flink-native-kubernetes", "flink-standalone-kubernetes"
@@ -23,6 +26,7 @@ POD_GROUP_KEYS = (
     "gang.scheduling.koordinator.sh/name",
 )
 
+_GENERATED = re.compile(r"podgroup-[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _KUBEFLOW_KINDS = ("PyTorchJob", "TFJob", "MPIJob", "XGBoostJob", "PaddleJob", "JAXJob", "MXJob")
 _GANG_KINDS = ("Job", "JobSet", "RayCluster", "RayJob", "RayService", "SparkApplication", "FlinkDeployment")
 _GANG_MARKS = (
@@ -82,7 +86,23 @@ def membership(
         return found or _ALONE
     if not found:
         return Membership(pod_group_id(namespace, group), annotations.get(VOLCANO_TASK, ""))
-    return found._replace(job=_joined(namespace, group, found.job, owner))
+    return found if is_generated(group) else found._replace(job=_joined(namespace, group, found.job, owner))
+
+
+def is_generated(group: str) -> bool:
+    """Whether Volcano made up the pod group, as `podgroup-<uid of the owner>`, for pods that named none."""
+    return bool(_GENERATED.fullmatch(group))
+
+
+def maker(meta: Meta) -> OwnerReference | None:
+    """The controller, else the only owner: a gang holds together even if that reference lacks the mark."""
+    return meta.controller or (meta.owner_references[0] if len(meta.owner_references) == 1 else None)
+
+
+def spark_run(pod: Pod) -> str:
+    """An id that a Spark driver shares with its executors, whatever their names and owners."""
+    run = pod.labels.get(SPARK_RUN) if SPARK_ROLE in pod.labels else ""
+    return object_id("SparkRun", pod.namespace, run) if run else ""
 
 
 def job_of_owner(namespace: str, owner: OwnerReference | None) -> str:
@@ -137,7 +157,9 @@ def _kubeflow(pod: _Pod) -> Membership | None:
 
 
 def _ray(pod: _Pod) -> Membership | None:
-    cluster = pod.owned_by("RayCluster") or (pod.labels.get(RAY_TYPE) and pod.labels.get(RAY_CLUSTER))
+    cluster = pod.owned_by("RayCluster") or (
+        pod.labels.get(RAY_TYPE) and (pod.labels.get(RAY_CLUSTER) or pod.owned_by("RayJob", "RayService"))
+    )
     if not cluster:
         return None
     kind = pod.labels.get(RAY_TYPE) or pod.role_in_name(cluster)
@@ -154,7 +176,7 @@ def _spark(pod: _Pod) -> Membership | None:
     application = pod.labels.get(SPARK_APPLICATION) or pod.owned_by("SparkApplication")
     if not application and driver and not driver.endswith("-driver"):
         return Membership(object_id("Pod", pod.namespace, driver), role, role == "driver")
-    application = application or driver.removesuffix("-driver") or pod.labels.get("spark-app-selector", "")
+    application = application or driver.removesuffix("-driver") or pod.labels.get(SPARK_RUN, "")
     job = object_id("SparkApplication", pod.namespace, application)
     return Membership(job, role, role == "driver") if application else None
 

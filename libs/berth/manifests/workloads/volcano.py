@@ -12,9 +12,12 @@ from berth.manifests.errors import FieldError, warn
 from berth.manifests.joining import Member
 from berth.manifests.objects import Manifest, Meta
 from berth.manifests.podspec import ClaimReference, PodTemplate, Present, VolumeSpec
+from berth.manifests.templates import check_replicas
+from berth.manifests.values import whole
 from berth.manifests.workloads.gangs import VOLCANO_JOB, VOLCANO_TASK, pod_group_id
 from berth.manifests.workloads.reading import Gang, Part, Reading, part, pods_in
 
+_OWNER_MINIMUM = "scheduling.volcano.sh/group-min-member"
 _WAITING = ("", "Pending", "Inqueue", "Restarting")
 
 
@@ -77,6 +80,18 @@ def read(manifest: Manifest) -> Reading:
         priority_class=spec.priority_class_name,
         launched=found.status.state.phase not in _WAITING,
     )
+
+
+def owner_minimum(manifest: Manifest) -> int | None:
+    """The minimum of the pod group that Volcano will make for a built-in controller's pods.
+
+    A Deployment copies the annotation to its ReplicaSets, each of which is one gang.
+    """
+    text = manifest.meta.annotations.get(_OWNER_MINIMUM)
+    if not text or manifest.kind.group not in ("apps", "batch") or manifest.kind.kind == "CronJob":
+        return None
+    path = f"metadata.annotations.{_OWNER_MINIMUM}"
+    return check_replicas(whole(text, path), path)
 
 
 def tied_to_pod_group(meta: Meta, groups: Iterable[Group]) -> Iterator[Value]:

@@ -1,4 +1,5 @@
-# The four services on the example cluster, with NATS on 127.0.0.1:4222 and Jaeger on http://127.0.0.1:16686.
+# berth on the example cluster, with NATS on 127.0.0.1:4222 and Jaeger on http://127.0.0.1:16686.
+# Nothing asks for credentials, so every port is published on loopback only.
 name: berth
 
 x-berth: &berth
@@ -48,6 +49,11 @@ services:
   arbiter:
     <<: *berth
     command: [serve, arbiter]
+
+  gateway:
+    <<: *berth
+    command: [serve, gateway, --http, "0.0.0.0:8080", --insecure-http, --karmada, "0.0.0.0:10352", --insecure-karmada]
+    ports: ["127.0.0.1:8080:8080", "127.0.0.1:10352:10352"]
 
 volumes:
   nats:

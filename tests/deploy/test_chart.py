@@ -36,7 +36,9 @@ VARIANTS = {
     "creds": external(auth="creds", secret="bus") | {
         "generateSecrets": False, "webhook": {"validateQueues": True, "annotations": {"inject": "ca"}},
     },
-    "open": external(auth="none", ca=False) | {"gateway": {"insecureHttp": True}},
+    "open": external(auth="none", ca=False) | {
+        "gateway": {"insecureHttp": True}, "defaults": {"securityContext": None, "env": None},
+    },
 }  # fmt: skip
 
 
@@ -162,6 +164,8 @@ def installed(plane):
 def test_upgrades_keep_passwords_and_authorities(plane):
     with installed(plane) as upgrade:
         first, _ = upgrade(ENFORCING)
+        notes = tool("helm", "get", "notes", "berth", "--namespace", NAMESPACE, plane=plane).stdout
+        assert "get secret berth-bus-default" in notes and "berth-bus-default" in first
         assert len(first) == 4 and upgrade(ENFORCING)[0] == first
         later, _ = upgrade(ENFORCING | {"nats": {"members": ["eu"], "extraNames": ["hub.test"]}})
         (webhook,) = plane.list("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration")

@@ -108,8 +108,8 @@ async def test_a_large_question_crosses_the_link_and_a_leaf_sees_only_itself(tmp
             await has_sets(local.client, eu=2, hub=3)
             large = workload(2, secrets.token_hex(1_200_000))
             assert (await local.client.estimate([large], clusters=["eu"])).estimates[0].sets == 2
-            async with connect(eu.settings) as near:
-                assert await sets(near) == {"eu": 2}
+            async with connect(eu.settings) as near, connect(hub.settings_of("gateway")) as page:
+                assert (await sets(near), await sets(page)) == ({"eu": 2}, {"eu": 2, "hub": 3})
 
 
 async def test_a_leaf_that_is_set_up_to_serve_another_cluster_hears_no_question_about_it(tmp_path):

@@ -10,7 +10,6 @@ from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 import yaml
-from msgspec.structs import replace
 
 from berth.bus.settings import BusSettings
 from tests.support.kubernetes import ApiError
@@ -144,8 +143,8 @@ class Release(ExitStack):
     def settings(self):
         return BusSettings.from_environment(None, self.env)
 
-    def settings_of(self, component, **changes):
-        return replace(BusSettings.from_environment(None, self.pods[component][0].env), **changes)
+    def settings_of(self, component):
+        return BusSettings.from_environment(None, self.pods[component][0].env)
 
     def hook(self, when):
         """Runs a hook's Job to its end, and returns its output."""

@@ -2,7 +2,8 @@
 #   asks, answers: topics of berth.v1.<topic>.<cluster> that it publishes, and that it subscribes to
 #   keys: what it writes in the cluster's bucket
 #   bucket, journal: JetStream's calls on the bucket, and on the stream of decisions
-# The roles of `callers` work on every cluster of the bus; a leaf node lets just their traffic through.
+# A role of `services` is for its own cluster. What `callers` gives, the hub's users have for every cluster of the
+# bus, and a member's for their own. A leaf node lets only the callers' traffic through.
 services:
   sync:
     asks: [state]
@@ -27,6 +28,10 @@ services:
   gateway:
     asks: [guide, turn, gate, check]
 callers:
+  gateway:
+    asks: [estimate, queues, explain, room, standing]
+    journal: [INFO, MSG.GET]
+    listsClusters: true
   karmada:
     asks: [capacity, unschedulable]
   client:
@@ -35,3 +40,4 @@ callers:
     keys: [cursor.*]
     bucket: [INFO, MSG.GET]
     journal: [INFO, MSG.GET]
+    listsClusters: true

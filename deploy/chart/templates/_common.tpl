@@ -30,7 +30,7 @@ namespace: {{ (first .).Release.Namespace | quote }}
 
 {{- define "berth.settings" -}}
 {{- $values := (first .).Values -}}
-{{ mergeOverwrite (deepCopy $values.defaults) (get $values (last .) | default dict) | toJson }}
+{{ mergeOverwrite (dict "env" dict "podAnnotations" dict) (deepCopy $values.defaults) (get $values (last .) | default dict) | toJson }}
 {{- end }}
 
 {{- define "berth.account" }}
@@ -60,7 +60,7 @@ serviceAccountName: {{ include "berth.name" $ }}-{{ last $own }}
 {{- /* A Service's link variables would begin with BERTH_, like flags. */}}
 enableServiceLinks: false
 imagePullSecrets: {{ toJson $.Values.imagePullSecrets }}
-securityContext: {{ merge (dict "runAsNonRoot" true "seccompProfile" (dict "type" "RuntimeDefault")) $settings.securityContext | toJson }}
+securityContext: {{ merge (dict "runAsNonRoot" true "seccompProfile" (dict "type" "RuntimeDefault")) ($settings.securityContext | default dict) | toJson }}
 {{- range $key, $value := pick $settings "priorityClassName" "nodeSelector" "tolerations" "affinity" }}
 {{- if $value }}
 {{ $key }}: {{ toJson $value }}

@@ -10,7 +10,7 @@
 {{/* The roles that have a password, by cluster. */}}
 {{- define "berth.users" -}}
 {{- $roles := .Files.Get "files/permissions.yaml" | fromYaml }}
-{{- $users := dict .Values.cluster (keys $roles.services $roles.callers | sortAlpha) }}
+{{- $users := dict .Values.cluster (keys $roles.services $roles.callers | uniq | sortAlpha) }}
 {{- range .Values.nats.members }}{{ $_ := set $users . (keys $roles.services | sortAlpha) }}{{ end }}
 {{- range .Values.nats.leaves }}{{ $_ := set $users . (list "leaf") }}{{ end }}
 {{- toJson $users }}
@@ -64,14 +64,19 @@ JetStream's own subjects do not cross a leaf link. `mappings` turns them into th
   {{- /* The later parts of a large question go to a service's inbox. */}}
   {{- range keys $roles.services | sortAlpha }}{{ $subscribe = append $subscribe (include "berth.inbox" (list $cluster .)) }}{{ end }}
 {{- else }}
-  {{- $caller := get $roles.callers $role }}
-  {{- range $caller | empty | ternary (list $cluster) (include "berth.fleet" $ | fromJsonArray) }}
-    {{- $subjects := include "berth.subjects" (list ($caller | default (get $roles.services $role)) . (has . $.Values.nats.leaves)) | fromJson }}
+  {{- $caller := get $roles.callers $role | default dict }}
+  {{- $atHub := eq $cluster $.Values.cluster }}
+  {{- $parts := list (list (get $roles.services $role | default dict) $cluster false) }}
+  {{- range $atHub | ternary (include "berth.fleet" $ | fromJsonArray) (list $cluster) }}
+    {{- $parts = append $parts (list $caller . (has . $.Values.nats.leaves)) }}
+  {{- end }}
+  {{- range $parts }}
+    {{- $subjects := include "berth.subjects" . | fromJson }}
     {{- $publish = concat $publish $subjects.publish }}
     {{- $subscribe = concat $subscribe $subjects.subscribe }}
   {{- end }}
   {{- $subscribe = append $subscribe (include "berth.inbox" (list $cluster $role)) }}
-  {{- if eq $role "client" }}{{ $publish = append $publish "$JS.API.STREAM.NAMES" }}{{ end }}
+  {{- if and $atHub $caller.listsClusters }}{{ $publish = append $publish "$JS.API.STREAM.NAMES" }}{{ end }}
 {{- end -}}
 publish: {{ uniq $publish | toRawJson }}
 subscribe: {allow: {{ uniq $subscribe | toRawJson }}{{ with $deny }}, deny: {{ toRawJson . }}{{ end }}}

@@ -96,6 +96,9 @@ env:
   - {name: BERTH_NATS_URL, value: {{ quote $urls }}}
   - {name: BERTH_NATS_INBOX, value: _{{ $role }}.{{ $.Values.cluster }}}
   - {name: BERTH_NATS_REPLICAS, value: {{ quote $bus.streamReplicas }}}
+  {{- if and (eq $role "gateway") $.Values.nats.leaves }}
+  - {name: BERTH_NATS_LEAVES, value: {{ join "," $.Values.nats.leaves | quote }}}
+  {{- end }}
   {{- range $setting, $file := $files }}
   - {name: BERTH_NATS_{{ $setting }}, value: /etc/berth/bus/{{ $file }}}
   {{- end }}

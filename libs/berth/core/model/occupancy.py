@@ -1,7 +1,10 @@
-"""The pods on nodes as arrays. Each node's rows are built once and reused until one of its pods changes."""
+"""The pods on nodes as arrays. A pod's row is made once, and kept until the pod or its job changes."""
 
-from collections.abc import Mapping, Sequence
+import struct
+from bisect import bisect_left
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import accumulate
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -12,14 +15,16 @@ from berth.core.model.pods import Pod
 
 _QUEUE, _PRIORITY, _STARTED, _TIED, _MIXED, _STANDING, _REQUESTS = range(7)
 _MOVABLE, _CRITICAL, _PINNED, _LEAVING = range(4)
+_BY_NAME = attrgetter("namespace", "name")
+_BLOCK = 64  # nodes whose rows are turned into columns at once, so that they stay in the processor's cache
 
 JUST_NOW = 2**53
 """Stands for a missing timestamp, which means now, without a look at the clock."""
 
 
 class Residents(NamedTuple):
-    pods: tuple[Pod, ...]
-    rows: Ints
+    pods: tuple[Pod, ...] = ()
+    rows: bytes = b""
 
 
 def traits(job: Job) -> object:
@@ -27,38 +32,53 @@ def traits(job: Job) -> object:
     return job.queue, job.priority, job.preemptible, job.tied, job.mixed
 
 
-def residents(
-    pods: Sequence[Pod], jobs: Mapping[str, Job], queues: Mapping[str, int], resources: Sequence[str]
-) -> Residents:
-    ordered = sorted(pods, key=lambda pod: (pod.namespace, pod.name))
-    rows = []
-    for pod in ordered:
+class Seating:
+    """Keeps each node's pods in name order, with a row of 64-bit integers for each."""
+
+    def __init__(self, jobs: Mapping[str, Job], queues: Mapping[str, int], resources: Sequence[str]) -> None:
+        self._jobs, self._queues, self._resources = jobs, queues, resources
+        self._format = struct.Struct(f"{_REQUESTS + len(resources)}q")
+
+    def reseat(self, old: Residents, leaving: Iterable[Pod], arriving: Iterable[Pod]) -> Residents | None:
+        """A pod that arrives takes the place of one with its name. None once the node is empty."""
+        pods, rows, size = list(old.pods), bytearray(old.rows), self._format.size
+        for pod in leaving:
+            at = bisect_left(pods, _BY_NAME(pod), key=_BY_NAME)
+            del pods[at], rows[at * size : (at + 1) * size]
+        for pod in arriving:
+            at = bisect_left(pods, _BY_NAME(pod), key=_BY_NAME)
+            end = at + (at < len(pods) and pods[at].name == pod.name and pods[at].namespace == pod.namespace)
+            pods[at:end], rows[at * size : end * size] = (pod,), self._row(pod)
+        return Residents(tuple(pods), bytes(rows)) if pods else None
+
+    def _row(self, pod: Pod) -> bytes:
+        requests = [pod.requests.get(resource, 0) for resource in self._resources]
         if pod.phase == "terminating":
-            row = [queues[""], 0, 0, 1, False, _LEAVING]
-        else:
-            job = jobs[pod.job_id]
-            standing = _PINNED if job.pins(pod) else _CRITICAL if pod.critical else _MOVABLE
-            row = [
-                queues[job.queue],
-                job.priority,
-                int(pod.started or pod.created or JUST_NOW),
-                job.tied,
-                job.mixed,
-                standing,
-            ]
-        rows.append(row + [pod.requests.get(resource, 0) for resource in resources])
-    return Residents(tuple(ordered), np.array(rows, dtype=np.int64))
+            return self._format.pack(self._queues[""], 0, 0, 1, False, _LEAVING, *requests)
+        job = self._jobs[pod.job_id]
+        standing = _PINNED if job.pins(pod) else _CRITICAL if pod.critical else _MOVABLE
+        started = int(pod.started or pod.created or JUST_NOW)
+        queue = self._queues[job.queue]
+        return self._format.pack(queue, job.priority, started, job.tied, job.mixed, standing, *requests)
+
+
+def _columns(blocks: Sequence[bytes], width: int, pods: int) -> Ints:
+    table, done = np.empty((width, pods), dtype=np.int64), 0
+    for start in range(0, len(blocks), _BLOCK):
+        rows = np.frombuffer(b"".join(blocks[start : start + _BLOCK]), dtype=np.int64).reshape(-1, width)
+        table[:, done : done + len(rows)] = rows.T
+        done += len(rows)
+    return table
 
 
 class Occupancy:
     """One column a bound pod."""
 
     def __init__(self, fleet: Fleet, by_node: Mapping[str, Residents], queues: Mapping[str, int]) -> None:
+        counts = [len(block.pods) for block in by_node.values()]
         blocks = [block.rows for block in by_node.values()]
-        empty = np.empty((0, _REQUESTS + len(fleet.resources)), dtype=np.int64)
-        table = np.ascontiguousarray(np.concatenate([empty, *blocks]).T)
+        table = _columns(blocks, _REQUESTS + len(fleet.resources), sum(counts))
         homes = np.array([fleet.index.get(name, len(fleet)) for name in by_node], dtype=np.int64)
-        counts = [len(block) for block in blocks]
         self.first = dict(zip(by_node, accumulate(counts, initial=0), strict=False))
         """The column of the first pod on each node. The node's other pods follow it, in name order."""
         self.node: Ints = np.repeat(homes, counts)
@@ -87,6 +107,8 @@ class Occupancy:
         return self._sum(self.queue, len(self.queues), pods)
 
     def _sum(self, bins: Ints, size: int, pods: Mask | Ints | slice) -> Ints:
+        if isinstance(pods, np.ndarray) and pods.dtype == np.bool_:
+            pods = np.flatnonzero(pods)
         sums, chosen = np.zeros((len(self.requests), size), dtype=np.int64), bins[pods]
         for row, amounts in zip(sums, self.requests, strict=True):
             np.add.at(row, chosen, amounts[pods])

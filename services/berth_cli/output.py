@@ -43,6 +43,7 @@ def accounts_document(accounts: Accounts) -> dict[str, object]:
         "queues": [spelt(queue) for queue in accounts.queues],
         "trees": [spelt(tree) for tree in accounts.trees],
         "problems": accounts.problems,
+        "unqueued": accounts.unqueued,
     }
 
 

@@ -86,3 +86,9 @@ def test_a_gang_larger_than_its_queue_deserves_does_not_keep_out_what_the_queue_
         "large wait",
         "small wait",
     ]
+
+
+def test_the_room_that_a_gang_has_gathered_is_not_reported_as_taken():
+    gang = waits("big", "a", 4, 2, created=NOW - 3600)
+    plan = planned(node("n1", gpu=8), owner("a", 8), runs("old", "a", 4, "n1"), gang)
+    assert reasons(plan, "big")["no-room"].figures["fit"] == 1

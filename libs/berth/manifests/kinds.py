@@ -24,6 +24,7 @@ _BUILT_IN = (
     Kind(
         "storage.k8s.io", "StorageClass", "storageclasses", _V1, volumes.read_storage_class, None, False, ()
     ),
+    Kind("storage.k8s.io", "CSINode", "csinodes", _V1, volumes.read_csi_node, None, False, ()),
     Kind("node.k8s.io", "RuntimeClass", "runtimeclasses", _V1, policies.read_runtime_class, None, False, ()),
     Kind(
         "scheduling.k8s.io",

@@ -4,10 +4,10 @@ from msgspec import field
 from msgspec.structs import replace
 
 from berth.core.model.constraints import NodeTerm
-from berth.core.model.policies import StorageClass, Volume, VolumeClaim
+from berth.core.model.policies import AttachmentLimits, StorageClass, Volume, VolumeClaim
 from berth.core.model.selectors import Labels, Requirement
 from berth.manifests.constraints import node_terms
-from berth.manifests.decoding import Schema
+from berth.manifests.decoding import Count, Schema
 from berth.manifests.errors import at
 from berth.manifests.objects import Manifest
 from berth.manifests.podspec import ClaimSpec, NodeSelector
@@ -33,7 +33,12 @@ class _Affinity(Schema):
     required: NodeSelector | None = None
 
 
+class _Csi(Schema):
+    driver: str = ""
+
+
 class _VolumeSpec(Schema):
+    csi: _Csi = field(default_factory=_Csi)
     node_affinity: _Affinity = field(default_factory=_Affinity)
 
 
@@ -42,9 +47,10 @@ class _Volume(Schema):
 
 
 def read_volume(manifest: Manifest) -> list[Volume]:
-    required = manifest.decode(_Volume).spec.node_affinity.required
+    spec, meta = manifest.decode(_Volume).spec, manifest.meta
     with at("spec.nodeAffinity.required"):
-        return [Volume(manifest.meta.name, _zoned(node_terms(required), manifest.meta.labels))]
+        terms = node_terms(spec.node_affinity.required)
+    return [Volume(meta.name, _zoned(terms, meta.labels), spec.csi.driver)]
 
 
 def _zoned(terms: tuple[NodeTerm, ...] | None, labels: Labels) -> tuple[NodeTerm, ...] | None:
@@ -60,6 +66,29 @@ def _zoned(terms: tuple[NodeTerm, ...] | None, labels: Labels) -> tuple[NodeTerm
     nowhere = tuple(Requirement(_TOPOLOGY + level, "DoesNotExist") for level in ("zone", "region"))
     bases = [NodeTerm()] if terms is None else [term for term in terms if term.labels or term.fields]
     return tuple(replace(term, labels=term.labels + more) for term in bases for more in (inside, nowhere))
+
+
+class _Allocatable(Schema):
+    count: Count | None = None
+
+
+class _Driver(Schema):
+    name: str
+    allocatable: _Allocatable = field(default_factory=_Allocatable)
+
+
+class _CsiNodeSpec(Schema):
+    drivers: tuple[_Driver, ...] = ()
+
+
+class _CsiNode(Schema):
+    spec: _CsiNodeSpec = field(default_factory=_CsiNodeSpec)
+
+
+def read_csi_node(manifest: Manifest) -> list[AttachmentLimits]:
+    drivers = manifest.decode(_CsiNode).spec.drivers
+    limits = {d.name: d.allocatable.count for d in drivers if d.allocatable.count is not None}
+    return [AttachmentLimits(manifest.meta.name, limits)] if limits else []
 
 
 def read_storage_class(manifest: Manifest) -> list[StorageClass]:

@@ -57,7 +57,7 @@ def brief(decisions: Iterable[Decision]) -> str:
 
 def _headline(decisions: Sequence[Decision]) -> str:
     if not decisions:
-        return "No job is waiting."
+        return "No job is waiting in a queue."
     jobs = Counter(verdict for verdict, _ in {(d.verdict, d.job_id) for d in decisions})
     counts = ", ".join(f"{jobs[verdict]:,} {doing}" for verdict, doing in _DOING.items() if jobs[verdict])
     victims = sum(len(decision.evict) for decision in decisions)

@@ -63,7 +63,7 @@ def _levels(levels: Sequence[QueueStatus]) -> Iterator[Line]:
     for resource in resources(levels):
         yield Line()
         yield from amounts(
-            resource, rows, resource, ("used", "share", "owed", "deserved", "guarantee", "max")
+            resource, rows, resource, ("used", "held", "share", "owed", "deserved", "guarantee", "max")
         )
 
 

@@ -9,8 +9,8 @@ from berth.core.model.quantities import PODS, approximate, is_extended
 from berth_cli.text import Line, Row, notes, plural, section, table
 
 _Drawn = list[tuple[str, QueueStatus]]
-_COLUMNS = ("used", "share", "deserved", "borrowed", "lent")
-_WHEN_SET = ("guarantee", "max")
+_COLUMNS = ("used", "held", "share", "deserved", "borrowed", "lent", "guarantee", "max")
+_WHEN_SET = ("held", "guarantee", "max")
 
 
 def show(accounts: Accounts) -> Iterator[Line]:
@@ -27,7 +27,13 @@ def show(accounts: Accounts) -> Iterator[Line]:
 
 def faults(accounts: Accounts) -> list[Line]:
     """Objects that could not be read are left to the answer's footer."""
-    return section("Invalid queues", notes(p.message for p in accounts.problems if p.code != "unreadable"))
+    invalid = notes(p.message for p in accounts.problems if p.code != "unreadable")
+    advice = (
+        f"berth decides nothing for {plural(accounts.unqueued, 'waiting job')}. "
+        "To give a job a queue, label it berth.dev/queue or add a naming rule."
+    )
+    unqueued = notes([advice] if accounts.unqueued else [])
+    return section("Invalid queues", invalid) + section("In no queue", unqueued)
 
 
 def amounts(title: str, drawn: _Drawn, resource: str, columns: Sequence[str]) -> Iterator[Line]:
@@ -68,7 +74,7 @@ def _tree(tree: TreeStatus, drawn: _Drawn) -> Iterator[Line]:
     for resource in resources([queue for _, queue in drawn]) or [PODS]:
         title = f"{resource} ({approximate(resource, tree.pool.get(resource, 0))})"
         yield Line()
-        yield from amounts(title, drawn, resource, (*_COLUMNS, *_WHEN_SET))
+        yield from amounts(title, drawn, resource, _COLUMNS)
 
 
 def _drawn(queues: Sequence[QueueStatus]) -> _Drawn:

@@ -14,6 +14,7 @@ from berth.core.model.nodes import MemberCluster, Node
 from berth.core.model.occupancy import Occupancy, Residents, Seating, traits
 from berth.core.model.pods import Group, Owner, Pod
 from berth.core.model.policies import (
+    AttachmentLimits,
     Brake,
     Budget,
     LimitRange,
@@ -33,6 +34,7 @@ from berth.core.model.tables import edited
 AnyRecord = (
     Node | Pod | Group | Owner | Queue | Tree | Route | Namespace | PriorityClass | RuntimeClass | Quota
     | LimitRange | Budget | VolumeClaim | Volume | StorageClass | MemberCluster | Problem | Brake
+    | AttachmentLimits
 )  # fmt: skip
 Ref = tuple[str, str]
 """The name of a record's type, and its key."""

@@ -48,6 +48,7 @@ class QueueStatus(Value, frozen=True, omit_defaults=False):
     lent: Resources  # deserved, neither used nor guaranteed, and in use by others
     waiting: tuple[str, ...] = ()  # job ids, in their order within the queue
     fault: str = ""  # why nothing in it starts or is evicted
+    held: Resources = {}  # the part of `used` that is room held for pods not bound yet
 
 
 class TreeStatus(Value, frozen=True, omit_defaults=False):
@@ -71,6 +72,7 @@ class Accounts(Value, frozen=True, omit_defaults=False):
     queues: tuple[QueueStatus, ...]
     rejected: dict[str, Reason] = {}  # by job id: too large for the nodes or for a max
     problems: tuple[Reason, ...] = ()  # invalid queues and trees, and objects that could not be read
+    unqueued: int = 0  # waiting jobs in no queue, for which nothing is decided
 
 
 class Victim(Value, frozen=True):

@@ -59,6 +59,13 @@ class VolumeClaim(Namespaced, frozen=True):
 
 class Volume(Named, frozen=True):
     node_affinity: tuple[NodeTerm, ...] | None = None
+    driver: str = ""  # its CSI driver
+
+
+class AttachmentLimits(Named, frozen=True):
+    """A CSINode: the most volumes of each driver that the node of this name can attach."""
+
+    limits: dict[str, int]
 
 
 class StorageClass(Named, frozen=True):

@@ -9,8 +9,9 @@ from berth.core.model.constraints import Constraints, NodeTerm, Toleration
 from berth.core.model.fleet import Fleet, Ints, Mask
 from berth.core.model.nodes import Node, Taint
 from berth.core.model.pods import Pod
-from berth.core.model.policies import Problem, Volume, VolumeClaim
+from berth.core.model.policies import AttachmentLimits, Problem, Volume, VolumeClaim
 from berth.core.model.selectors import Requirement
+from berth.core.packing.attachments import limits_in_reach
 
 _CORDONED = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
 _NOT_READY = Taint("node.kubernetes.io/not-ready", "NoSchedule")
@@ -47,6 +48,8 @@ def unmodelled(cluster: Cluster, pod: Pod) -> tuple[str, ...]:
             phrases += (f"unbound volume claim {name}",)
         elif claim.volume not in cluster.of(Volume):
             phrases += (f"volume {claim.volume}, which is not in the state",)
+    if pod.constraints.volume_claims and cluster.of(AttachmentLimits):
+        phrases += tuple(limits_in_reach(cluster, pod, eligible(cluster, pod)))
     return phrases
 
 

@@ -1,6 +1,6 @@
 """Use, demand, shares and order of every queue: the queue service's part of a session."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 
 from berth.core.model.cluster import Cluster
@@ -32,17 +32,21 @@ def account(cluster: Cluster, screening: Screening, memory: Memory) -> Accounts:
     }
     for root in ledger.roots:
         divide(root, asked)
+    held = defaultdict[Account, Counter[str]](Counter)
     for job, pod, _ in held_pods(cluster, memory.holds):
         if job.queue in ledger.by_name:
             ledger.by_name[job.queue].add(pod.requests)
+            for level in ledger.by_name[job.queue].path:
+                held[level].update(pod.requests)
     lent: dict[Account, Resources] = {}
     for parent in ledger.accounts:
         lent |= _lent(parent, lent.get(parent, {}))
     return Accounts(
         trees=tuple(_tree_status(root) for root in ledger.roots),
-        queues=tuple(_status(a, lent[a], waiting[a.name]) for a in ledger.by_name.values()),
+        queues=tuple(_status(a, lent[a], held[a], waiting[a.name]) for a in ledger.by_name.values()),
         rejected=rejected,
         problems=tuple(problems(cluster, ledger)),
+        unqueued=sum(not job.queue for job in cluster.waiting.values()),
     )
 
 
@@ -93,7 +97,7 @@ def _tree_status(root: Account) -> TreeStatus:
     return TreeStatus(tree.name, tree.fairness, int(root.territory.nodes.sum()), root.max)
 
 
-def _status(account: Account, lent: Resources, waiting: list[Job]) -> QueueStatus:
+def _status(account: Account, lent: Resources, held: Resources, waiting: list[Job]) -> QueueStatus:
     queue, used = account.queue, _positive(account.used)
     return QueueStatus(
         name=queue.name,
@@ -112,6 +116,7 @@ def _status(account: Account, lent: Resources, waiting: list[Job]) -> QueueStatu
         lent=lent,
         waiting=tuple(job.id for job in waiting),
         fault=account.fault.message if account.fault else "",
+        held=_positive(held),
     )
 
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from berth.core.model.cluster import Cluster
+from berth.core.model.cluster import Cluster, ref
 from berth.core.model.decisions import Decision, Hold, Memory, Victim
 from berth.core.model.pods import Pod
 from berth.core.queues.accounts import held_pods
@@ -104,3 +104,9 @@ def still_running(cluster: Cluster, hold: Hold, victim: Victim) -> Pod | None:
 def with_holds(cluster: Cluster, memory: Memory) -> Cluster:
     """The cluster with held room taken, so that an estimate does not promise it again."""
     return cluster.updated(replace(pod, node=node) for _, pod, node in held_pods(cluster, memory.holds))
+
+
+def without_holds(held: Cluster, cluster: Cluster, memory: Memory) -> Cluster:
+    """Undoes `with_holds(cluster, memory)` in a later snapshot, for a planner that applies them itself."""
+    pods = [pod for _, pod, _ in held_pods(cluster, memory.holds)]
+    return held.updated((pod for pod in pods if not pod.expected), drop=map(ref, pods))

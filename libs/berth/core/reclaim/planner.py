@@ -157,7 +157,11 @@ class Planner:
             if rejection := accounts.rejected.get(job.id):
                 yield _refusal(job, "reject", [rejection])
                 continue
-            reasons = refusals.of(job)
+            if own := next((g for g in self._gatherings.values() if g.is_for(job)), None):
+                with own.lifted():  # the room that it has gathered is not in its way
+                    reasons = Refusals(session).of(job)
+            else:
+                reasons = refusals.of(job)
             if job.id in self._granter.cut_short:
                 reasons = [reasons[0], OUT_OF_WORK, *reasons[1:]]
             gathering = (gathering.reason(job) for gathering in self._gatherings.values())

@@ -1,11 +1,15 @@
 import pytest
+from msgspec.structs import replace
 
-from berth.core.model.decisions import NO_MEMORY
+from berth.core.model.decisions import NO_MEMORY, Victim
 from berth.core.model.policies import Budget
 from berth.core.model.selectors import selecting
 from berth.core.reclaim.explain import explain
+from berth.core.reclaim.planner import decide
 from tests.support.model import NOW, cluster, job, node, pod, queue
 from tests.support.plans import owner, runs, waits
+
+GONE = Victim("work/old-0", "n1", "", (), 30, gone=True)
 
 
 def why(*parts, name="work/new"):
@@ -133,3 +137,11 @@ def test_an_unknown_or_ambiguous_name_is_an_error():
         why(*parts, name="work/nope")
     with pytest.raises(LookupError, match="Pod/work/new, PodGroup/work/new"):
         why(*parts)
+
+
+def test_waiting_is_no_remedy_for_room_that_is_held_for_another():
+    state = cluster(node("n1", gpu=4), owner("a", 4), owner("b", 0), waits("first", "b", 4))
+    memory = decide(state, NOW).memory
+    held = replace(memory, holds=tuple(replace(hold, victims=(GONE,)) for hold in memory.holds))
+    state = state.updated(waits("new", "a", 4, evicted_at=NOW))
+    assert "wait" not in remedies(explain(state, "work/new", NOW, held))

@@ -2,6 +2,7 @@ import pytest
 
 from berth.core.model.decisions import NO_MEMORY
 from berth.core.model.queues import Tree
+from berth.core.model.reasons import UnanswerableError
 from berth.core.model.selectors import selecting
 from berth.core.model.workloads import Component, Container, Sizing, Workload
 from berth.core.reclaim.headroom import estimate_for_queue
@@ -52,3 +53,8 @@ def test_room_held_for_a_waiting_job_is_not_offered():
 def test_an_unknown_queue_is_an_error():
     with pytest.raises(LookupError, match="no queue named a"):
         ask(node("n1", gpu=8))
+
+
+def test_a_state_without_nodes_is_an_error_and_no_zero():
+    with pytest.raises(UnanswerableError, match="no nodes"):
+        ask(queue("a"))

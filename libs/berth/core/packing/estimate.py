@@ -40,9 +40,7 @@ def estimate(
     `occupancy.free`. Once `stop` returns true, the search ends with the best count so far.
     """
     namespace, written = workload.namespace, components_of(workload)
-    _check(cluster, namespace)
-    if not len(cluster.fleet):
-        raise UnanswerableError(f"the state of cluster {cluster.name} has no nodes")
+    check_answerable(cluster, namespace)
     components = [cluster.defaults.admitted(namespace, component) for component in written]
     pods = [cluster.defaults.pod(namespace, component) for component in written]
     limits = [Allowance(0, reason) for c in components for reason in refusals(cluster, namespace, c)]
@@ -158,6 +156,12 @@ def _unseen(cluster: Cluster, component: Component) -> Iterator[str]:
     for claim in component.storage:
         if f"ephemeral volume {claim.name}" not in component.constraints.unmodelled:
             yield f"unbound volume claim {claim.name}"
+
+
+def check_answerable(cluster: Cluster, namespace: str) -> None:
+    _check(cluster, namespace)
+    if not len(cluster.fleet):
+        raise UnanswerableError(f"the state of cluster {cluster.name} has no nodes")
 
 
 def _check(cluster: Cluster, namespace: str) -> None:

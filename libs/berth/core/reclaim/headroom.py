@@ -13,7 +13,7 @@ from berth.core.model.pods import Group, Pod
 from berth.core.model.quantities import Resources, total
 from berth.core.model.reasons import Reason
 from berth.core.model.workloads import Workload
-from berth.core.packing.estimate import UNLIMITED, estimate
+from berth.core.packing.estimate import UNLIMITED, check_answerable, estimate
 from berth.core.packing.work import Stop
 from berth.core.queues import admission
 from berth.core.queues.ledger import Account, Ledger
@@ -41,6 +41,7 @@ def estimate_for_queue(
     account = Ledger(held).by_name.get(queue)
     if account is None:
         raise LookupError(f"there is no queue named {queue} in cluster {cluster.name}")
+    check_answerable(cluster, workload.namespace)
     if reason := _shut(account):
         return Estimate(workload.key, cluster.name, 0, 0, True, (reason,), reclaimable_sets=0)
     outside = (
@@ -127,7 +128,8 @@ def _reclaimable(
     at_least = "at least " if count == tried < most else ""
     message = f"Queue {queue} could reclaim room for {at_least}{plural(count, 'further set')}"
     figures: dict[str, int | str] = {"sets": count, "victims": evicted}
-    return count, Reason("reclaimable", f"{message}, evicting {plural(evicted, 'pod')}.", figures)
+    means = f"evicting {plural(evicted, 'pod')}" if evicted else "with no further eviction"
+    return count, Reason("reclaimable", f"{message}, {means}.", figures)
 
 
 def _running(answer: Estimate, pods: Sequence[tuple[Pod, int]], queue: str) -> Iterator[Pod | Group]:

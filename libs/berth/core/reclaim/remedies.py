@@ -72,12 +72,13 @@ def _proven(
     cluster, job = session.cluster, ask.job
     for change in changes:
         cluster = cluster.updated(change.put, change.drop)
-    now = session.now + max(change.delay for change in changes)
+    delay = max(change.delay for change in changes)
+    now = session.now + delay
     if len(cluster.waiting) <= _RIVALS:
-        after, aside = decide(cluster, now, memory), ""
+        after, aside = decide(cluster, now, _prolonged(memory, delay)), ""
     else:
         after, aside = (
-            plan_for(cluster, now, plan.memory, {job.id}),
+            plan_for(cluster, now, _prolonged(plan.memory, delay), {job.id}),
             ", unless another job takes the room first",
         )
     granted = [decision for decision in after.decisions if decision.job_id == job.id and decision.placement]
@@ -88,6 +89,11 @@ def _proven(
     outcome = f"claims room by evicting {plural(victims, 'pod')}" if victims else "starts"
     code = changes[0].code if len(changes) == 1 else "several-changes"
     return Reason(code, f"{text[0].upper()}{text[1:]}: it then {outcome}{aside}.", {"victims": victims})
+
+
+def _prolonged(memory: Memory, delay: float) -> Memory:
+    """Held room is meant to be used, so waiting must not seem to free it."""
+    return replace(memory, holds=tuple(replace(hold, expires=hold.expires + delay) for hold in memory.holds))
 
 
 class _Ideas:

@@ -3,7 +3,8 @@
 import asyncio
 import logging
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from itertools import groupby
 
 from berth.bus.errors import StaleError
 from berth.bus.replica import Replica
@@ -42,7 +43,9 @@ class Evictor:
         self._refused = {key: until for key, until in self._refused.items() if until > time.time()}
         return self._refused
 
-    async def run(self) -> None:
+    async def run(self, evicted: Callable[[Pod], None]) -> None:
+        """`evicted` is told of each eviction that the API server accepts."""
+        self._evicted = evicted
         await persist("evicting", self._round, pause=0)
 
     async def _round(self) -> None:
@@ -59,10 +62,13 @@ class Evictor:
                 return
         if not victims or not await self._still_wanted(order):
             return
-        for pod in victims:
-            cluster, _ = await self._replica.current()
-            if cluster.of(Brake) or not await self._evict(order, pod):
+        for _, gang in groupby(victims, lambda pod: pod.job_id):
+            if order.decision not in self._orders:  # asked between jobs only, so that each leaves whole
                 return
+            for pod in gang:
+                cluster, _basis = await self._replica.current()
+                if cluster.of(Brake) or not await self._evict(order, pod):
+                    return
 
     async def _still_wanted(self, order: Evicting) -> bool:
         """The state may lag, so the API server is asked about whatever would make the evictions vain."""
@@ -76,7 +82,7 @@ class Evictor:
             return False
         if time.monotonic() > self._given + _FRESH:
             raise StaleError("the last session is too old to evict by")
-        return order.decision in self._orders
+        return True
 
     async def _evict(self, order: Evicting, pod: Pod) -> bool:
         """Whether the pod is on its way out."""
@@ -85,6 +91,7 @@ class Evictor:
         if not await self._ask(order, pod, live.metadata.resource_version):
             return False
         log.info("evicted %s for decision %s", pod.key, order.decision)
+        self._evicted(pod)
         message = f"{order.why} Decision {order.decision}."
         self._teller.tell(Notice(pod, "Evicted", message, order.decision, warning=True))
         return True

@@ -95,7 +95,7 @@ class Recalls:
             allowed = mode(self._cluster, job) == "enforce" and not any(map(job.pins, gang))
         else:
             allowed = watch.starting and (bool(job.running) or any(pod.recreated for pod in gang))
-        return allowed and all(pod.evictable for pod in gang)
+        return allowed and all(pod.evictable and pod.key not in self.memory.refused for pod in gang)
 
     def _limit(self, pods: Sequence[Pod]) -> float:
         pinned = all(map(_pin, pods))

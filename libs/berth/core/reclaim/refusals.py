@@ -1,15 +1,19 @@
 """Why a job does not start, and why it does not claim."""
 
+from collections import Counter
 from collections.abc import Hashable
 from itertools import islice
 
 import numpy as np
+from msgspec.structs import replace
 
+from berth.core.model.cluster import Cluster
 from berth.core.model.fleet import Ints
 from berth.core.model.jobs import Job
 from berth.core.model.pods import GATE
-from berth.core.model.policies import Problem
+from berth.core.model.policies import Problem, Quota
 from berth.core.model.reasons import Reason
+from berth.core.packing.quotas import allowances
 from berth.core.queues.admission import (
     closed,
     deserved_reason,
@@ -77,6 +81,25 @@ def cannot_claim(session: Session, ask: Ask) -> Reason | None:
         return Reason("not-gated", "It evicts nobody until all the pods that it needs exist and are gated.")
     if phrases := limitations(session, job, ask.pods):
         return Reason("not-modelled", f"It evicts nobody, because berth does not model {some(phrases)}.")
+    return _over_quota(session.cluster, ask)
+
+
+def _over_quota(cluster: Cluster, ask: Ask) -> Reason | None:
+    """Pods that exist have passed their namespace's quotas. Those not created yet may never do so."""
+    if not cluster.of(Quota) or not (roles := Counter(pod.role for pod in ask.pods if pod.expected)):
+        return None
+    namespace = ask.pods[0].namespace
+    groups = sorted(cluster.groups_of(ask.job.id), key=lambda group: (group.rank, group.source))
+    templates = next((group.components for group in groups if group.components), ())
+    missing = [
+        replace(cluster.defaults.admitted(namespace, c), replicas=roles[c.name])
+        for c in templates
+        if roles[c.name]
+    ]
+    for limit in allowances(cluster, namespace, missing, {}):
+        if not limit.sets:
+            message = f"It evicts nobody, because its pods could not be created: {limit.reason.message}."
+            return replace(limit.reason, message=message)
     return None
 
 
@@ -103,23 +126,19 @@ def lacks_room(session: Session, ask: Ask) -> Reason:
             where = some([session.fleet.nodes[node].name for node in dict.fromkeys(holders.values())])
             message = f"The room that it needs on {where} is held for {some(list(holders))}."
             return Reason("room-held", message, {"nodes": where, "jobs": some(list(holders))})
-    if reason := _behind_stuck(session, ask):
-        return reason
     if not ask.social and len(ask.counts) == 1 and _might_fit(session, ask, free):
         return Reason("room-not-free-yet", "The room that it needs is still taken by pods that are leaving.")
     text, figures = shortage(session.cluster, ask, territory, free, session.near_later)
     return Reason("no-room", f"{text[0].upper()}{text[1:]}.", figures)
 
 
-def _behind_stuck(session: Session, ask: Ask) -> Reason | None:
-    if not session.stuck or _might_fit(session, ask, session.free_later):
-        return None
-    free = session.free_later.copy()
-    for pod in session.stuck:
-        free[:, session.fleet.index[pod.node]] += session.fleet.vector(pod.requests)
-    pods = some([pod.key for pod in session.stuck])
-    message = f"The room that it needs is taken by {pods}, still terminating long after the grace period."
-    return Reason("stuck-terminating", message, {"pods": pods}) if _might_fit(session, ask, free) else None
+def _behind_stuck(session: Session, ask: Ask) -> list[Reason]:
+    index = session.fleet.index
+    pods = [pod.key for pod in session.stuck if any(shape.allowed[index[pod.node]] for shape in ask.counts)]
+    if not pods:
+        return []
+    message = f"Room that it could use is taken by {some(pods)}, still terminating past the grace period."
+    return [Reason("stuck-terminating", message, {"pods": some(pods)})]
 
 
 def _might_fit(session: Session, ask: Ask, free: Ints) -> bool:
@@ -144,7 +163,11 @@ class Refusals:
         if excess := over_deserved(account, ask.pinned):
             return [deserved_reason(excess)]
         reason = cannot_claim(session, ask) or never_preempts(job)
-        return [self._no_start(ask), *([reason] if reason else self._no_victims(ask))]
+        return [
+            self._no_start(ask),
+            *_behind_stuck(session, ask),
+            *([reason] if reason else self._no_victims(ask)),
+        ]
 
     def _no_start(self, ask: Ask) -> Reason:
         session, account = self._session, self._session.account(ask.job)

@@ -1,0 +1,155 @@
+"""Pins, autoscaled trees, and pods that are taken back."""
+
+import json
+
+import pytest
+from msgspec.structs import replace
+
+from berth.core.model.constraints import Constraints, NodeTerm
+from berth.core.model.pods import Group, Pod, Release
+from berth.core.model.policies import PAUSE, Brake
+from berth.core.model.queues import Tree
+from berth.core.model.selectors import Requirement
+from berth.core.model.workloads import Component, Container, Sizing
+from berth.manifests.catalog import Catalog
+from berth.manifests.kinds import POD
+from tests.support import enforcement
+from tests.support.gating import managed, session
+from tests.support.model import GPU, NOW, amounts, cluster, node
+from tests.support.plans import deleted, edited, outline, owner, reasons, runs, waits
+
+
+def gang(mode="admit", count=2, minimum=2, **fields):
+    nodes = [node(f"n{i}", gpu=2) for i in range(count)]
+    return cluster(
+        nodes, owner("a", 8, mode=mode), managed(waits("g", "a", 2, count, minimum=minimum), **fields)
+    )
+
+
+def carried_out(state, last, *bound):
+    """The state once the gates are lifted, and these pods are bound."""
+    lifts = (lift for lifts in last.orders.lifts.values() for lift in lifts)
+    return state.updated(
+        replace(pod, gates=(), release=Release(NOW, at), node=(at or "n0") * (pod.name in bound))
+        for pod, _, _, at, _ in lifts
+    )
+
+
+@pytest.mark.parametrize(
+    ("fields", "pins"),
+    [
+        pytest.param({}, {"n0", "n1"}, id="exact"),
+        pytest.param({"owner": ""}, {""}, id="no-controller"),
+        pytest.param({"constraints": Constraints(unmodelled=("a device claim",))}, {""}, id="not-exact"),
+    ],
+)
+def test_only_an_exact_placement_of_a_pod_that_would_be_recreated_is_pinned(fields, pins):
+    lifts = session(gang(**fields)).lifts
+    assert (len(lifts), set(lifts.values())) == (2, pins)
+
+
+def test_no_pod_is_pinned_by_a_hostname_that_two_nodes_share():
+    own = Constraints(node_affinity=(NodeTerm((Requirement("spot", "DoesNotExist"),)),))
+    twin = node("twin", {"kubernetes.io/hostname": "n0"})
+    assert set(session(gang(constraints=own).updated([twin])).lifts.values()) == {"", "n1"}
+
+
+def test_a_gang_waits_a_moment_for_pods_that_its_controller_is_still_making():
+    workers = Component("", 2, Sizing((Container(requests={GPU: 2}),)))
+    operator = Group("JobSet/work/g", "PodGroup/work/g", 10, components=(workers,))
+    state = deleted(gang(created=NOW), "g-1").updated([operator])
+    first = session(state)
+    assert (first.lifts, first.orders.unfinished) == ({}, True)
+    assert list(session(state, first, 10).lifts) == ["g-0"]
+    assert list(session(edited(state, "g-0", essential=True)).lifts) == ["g-0"]
+
+
+def test_a_gang_with_a_pod_that_does_not_bind_is_recalled_whole_and_cools_down():
+    first = session(state := gang())
+    state = carried_out(state, first, "g-0")
+    patient = session(state, first, 119)
+    assert (patient.victims, patient.plan.next_check) == ([], NOW + 120)
+    assert session(state.updated([Brake(PAUSE)]), patient, 120).victims == []
+    recall = session(state, patient, 120)
+    assert (recall.victims, "ReplicaSet/work/g" in recall.plan.memory.cool_downs) == (["g-0", "g-1"], True)
+    assert session(edited(state, "g-1", node="n1"), recall, 121).victims == []
+    assert session(deleted(state, "g-1"), recall, 121).victims == ["g-0"]
+
+
+def test_a_gang_that_may_not_leave_whole_still_gives_up_its_pinned_pod():
+    first = session(state := gang())
+    refused = first._replace(
+        plan=replace(first.plan, memory=replace(first.plan.memory, refused={"work/g-0": 2 * NOW}))
+    )
+    assert session(carried_out(state, first, "g-0"), refused, 120).victims == ["g-1"]
+
+
+def test_a_surplus_pod_that_does_not_bind_is_recalled_alone():
+    first = session(state := gang(count=3))
+    assert session(carried_out(state, first, "g-0", "g-1"), first, 120).victims == ["g-2"]
+
+
+def test_a_release_that_was_cut_short_is_finished_or_else_taken_back():
+    first = session(whole := gang())
+    half = carried_out(whole, first, "g-0").updated([whole.of(Pod)["work/g-1"]])
+    assert session(half, first, 5).lifts == {"g-1": first.lifts["g-1"]}
+    crowded = half.updated(runs("squatter", "", 2, first.lifts["g-1"]))
+    assert session(crowded, session(crowded, first, 5), 120).victims == ["g-0"]
+
+
+@pytest.mark.parametrize(
+    ("mode", "fields", "victims"),
+    [("enforce", {}, ["g-0"]), ("admit", {}, []), ("enforce", {"preemptible": False}, [])],
+)
+def test_a_gang_that_has_run_is_given_up_only_by_an_enforce_queue(mode, fields, victims):
+    first = session(state := gang(mode, **fields))
+    running = carried_out(state, first, "g-0", "g-1")
+    broken = running.updated([state.of(Pod)["work/g-1"]], [("Node", first.lifts["g-1"])])
+    noticed = session(broken, session(running, first, 1), 86_400)
+    assert session(broken, noticed, 86_400 + 599).victims == []
+    assert session(broken, noticed, 86_400 + 600).victims == victims
+    assert session(deleted(broken, "g-1"), noticed, 86_400 + 600).victims == []
+
+
+def autoscaled(*jobs, most=8, **limits):
+    return cluster([Tree("default", ceiling=amounts(gpu=most)), owner("a", 4, mode="admit", **limits)], *jobs)
+
+
+def test_a_pool_grows_from_nothing_up_to_its_ceiling():
+    state = autoscaled(*(managed(waits(name, "a", 2, 2)) for name in "fgh"), managed(waits("vast", "a", 9)))
+    first = session(state)
+    assert first.lifts == dict.fromkeys(["f-0", "f-1", "g-0", "g-1"], "")
+    assert "vast reject" in outline(first.plan)
+    second = session(carried_out(state, first), first, 1)
+    assert (second.lifts, list(reasons(second.plan, "f"))) == ({}, ["released"])
+
+
+def test_pods_released_for_growth_count_against_their_queues_max():
+    first = session(state := autoscaled(managed(waits("g", "a", 4)), max={"gpu": 4}))
+    state = carried_out(state, first).updated([node("n0", gpu=1), *managed(waits("late", "a", 1))])
+    assert "over-max" in reasons(session(state, first, 1).plan, "late")
+
+
+def test_growth_comes_before_eviction_and_eviction_after_growth_has_failed():
+    borrowed = [node("n0", gpu=4), owner("b", 0, mode="enforce"), *managed(runs("old", "b", 4, "n0"))]
+    first = session(state := autoscaled(borrowed, managed(waits("g", "a", 4))))
+    assert (first.lifts, first.victims) == ({"g-0": ""}, [])
+    recall = session(carried_out(state, first), first, 600)
+    assert recall.victims == ["g-0"]
+    assert session(edited(state, "g-0", uid="again"), recall, 601).victims == ["old-0"]
+    assert session(autoscaled(borrowed, managed(waits("g", "a", 4)), most=4)).victims == ["old-0"]
+
+
+@pytest.mark.parametrize(
+    ("mark", "release"),
+    [
+        ('{"at": 5, "node": "n1", "uid": "mine"}', Release(5, "n1")),
+        ('{"at": 5, "node": "n1", "uid": "the original of this copy"}', None),
+        ("yes", None),
+    ],
+)
+def test_a_release_is_read_only_from_the_pod_that_it_names(mark, release):
+    catalog, made = Catalog(), enforcement.pod("p", "work", "a", 1, marks={"berth.dev/released": mark})
+    made["metadata"]["uid"] = "mine"
+    catalog.put_raw(POD, json.dumps(made).encode())
+    assert catalog.changes()[0][0].release == release

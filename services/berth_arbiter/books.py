@@ -42,9 +42,10 @@ class Books:
         standing = self.ledger.standing
         victims = tuple(victim for decision in standing for victim in decision.victims)
         outbox = Outbox(tuple(s.event for s in standing), victims)
-        # What we know may date from an earlier term, and a successor may have promised more since.
-        progress = replace(self.ledger.progress, in_doubt=True)
-        await self._commit(replace(self.ledger, outbox=outbox, progress=progress))
+        # What we know may date from an earlier term, and a successor may have promised more since,
+        # under the ids that would have come next.
+        progress = replace(self.ledger.progress, in_doubt=True, cleared={})
+        await self._commit(replace(self.ledger, id=secrets.token_hex(6), outbox=outbox, progress=progress))
 
     async def enter(self, new: Ledger) -> None:
         """`new` must come from `self.ledger` after `settle`, under `writing`."""

@@ -11,6 +11,7 @@ from berth.bus.journal import Journal
 from berth.bus.lease import Lease, LeaseLostError, Pointer, Tenure
 from berth.bus.ledger import ARBITER, Ledger, Outbox, PromiseReader
 from berth.bus.messages import Event, Revision
+from berth.core.enforcement.progress import Progress
 from berth.core.model.decisions import CoolDown, Memory
 from berth_arbiter.books import Books
 from tests.support.stack import running, stored_events
@@ -93,6 +94,15 @@ async def test_a_successor_finishes_the_publishing_without_repeats(bus, bucket, 
     await successor.lease.lead(successor.take_over)
     assert tuple(await stored_events(bus)) == events
     assert successor.lease.ledger.published
+
+
+async def test_a_ledger_restored_from_memory_reuses_no_id_and_clears_no_eviction(bus, bucket):
+    books, standing = Books(bus, "default", 600), (ledger.Standing(event(1)),)
+    books.ledger = replace(EMPTY, issued=1, standing=standing, progress=Progress(cleared={"uid": 1}))
+    await books.lease.lead(books.take_over)
+    assert await stored_events(bus) == [event(1)]
+    assert books.ledger.id != EMPTY.id
+    assert books.ledger.progress == Progress(in_doubt=True)
 
 
 async def test_a_huge_gang_is_deflated_and_a_monstrous_one_blocks_nothing(bus, bucket):

@@ -112,15 +112,16 @@ class Kubernetes(Source):
 
     async def _watch(self, api: Api, kind: Kind, complaints: Complaints) -> None:
         path, version = self._positions[kind.resource]
-        async with api.watch(path, version) as events:
+        async with api.watch(path, version) as batches:
             complaints.clear()
             self._caught_up(kind)
-            async for event in events:
-                if event.type == "DELETED":
-                    self._catalog.remove_raw(kind, event.object)
-                elif event.type != "BOOKMARK":
-                    self._catalog.put_raw(kind, event.object)
-                self._positions[kind.resource] = path, event.version
+            async for events in batches:
+                for event in events:
+                    if event.type == "DELETED":
+                        self._catalog.remove_raw(kind, event.object)
+                    elif event.type != "BOOKMARK":
+                        self._catalog.put_raw(kind, event.object)
+                self._positions[kind.resource] = path, events[-1].version
                 self._heard = time.monotonic()
                 self.changed.set()
 

@@ -17,6 +17,7 @@ from berth.bus.host import run_service
 from berth.bus.internal import Change, HeadQuestion, SnapshotQuestion
 from berth.bus.lease import Lease
 from berth.bus.messages import Answer, Basis, Revision
+from berth.bus.pages import paged
 from berth.bus.questions import answer, answering
 from berth.bus.settings import SyncSettings
 from berth.bus.streams import Bucket
@@ -63,6 +64,8 @@ class Publisher:
         self._revision: Revision | None = None  # while leading
         self._sent, self._sent_fault = 0.0, ""
         self._sending = asyncio.Lock()
+        self._paging = asyncio.Lock()
+        self._pages: Answer[list[bytes]] | None = None
         self._ready = False
 
     async def serve(self) -> None:
@@ -99,8 +102,13 @@ class Publisher:
             await self._source.look()
         return answer(await self._vouch(), True)
 
-    async def _snapshot(self, _: SnapshotQuestion) -> Answer[list[AnyRecord]]:
-        return answer(await self._vouch(), list(self._records.values()))
+    async def _snapshot(self, _: SnapshotQuestion) -> Answer[list[bytes]]:
+        """Replicas that start together share the work of one."""
+        async with self._paging:
+            basis = await self._vouch()
+            if self._pages is None or self._pages.revision != basis.revision:
+                self._pages = answer(basis, await asyncio.to_thread(paged, list(self._records.values())))
+            return self._pages
 
     async def _vouch(self) -> Basis:
         await self._flush()
@@ -122,6 +130,7 @@ class Publisher:
             if self._revision is None:
                 return
             if put or drop:
+                self._pages = None
                 self._revision = replace(self._revision, number=self._revision.number + 1)
                 attributes = {"berth.cluster": self._cluster, "berth.revision": str(self._revision)}
                 root = telemetry.context_of(None)

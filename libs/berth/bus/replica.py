@@ -14,6 +14,7 @@ from berth.bus.connection import Bus, Headers
 from berth.bus.errors import BadRequestError, StaleError, UnavailableError
 from berth.bus.internal import Change, HeadQuestion, SnapshotQuestion
 from berth.bus.messages import Basis, Revision
+from berth.bus.pages import shared, unpaged
 from berth.bus.questions import ask
 from berth.bus.tasks import persist, wait_for
 from berth.core.model.base import Record
@@ -27,6 +28,7 @@ Edits = dict[Ref, Record | None]
 _KINDS = {kind.__name__: kind for kind in get_args(AnyRecord)}
 _BACKLOG = 1000  # changes waiting to be applied; past it, the gap causes a reload
 _HISTORY = 600  # revisions that can be gone back to
+_HISTORY_RECORDS = 50_000  # and the records that those may keep alive
 _PATIENCE = 3.0  # seconds to wait for a revision: heartbeats reveal a gap sooner
 
 
@@ -59,6 +61,18 @@ class Replica:
     @property
     def loaded(self) -> bool:
         return bool(self._revision.epoch)
+
+    @property
+    def age(self) -> float:
+        return round(time.monotonic() - self._vouched, 3)
+
+    @property
+    def stale(self) -> bool:
+        return bool(self._fault) or not self.loaded or self.age > self._stale_after
+
+    @property
+    def unreadable(self) -> int:
+        return len(self._cluster.of(Problem))
 
     async def follow(self) -> None:
         async with self._bus.listening(subjects.subject("state", self.name), self._receive):
@@ -101,8 +115,7 @@ class Replica:
         return self._view(await _applied(self._cluster, edits), revision)
 
     def _view(self, cluster: Cluster, revision: Revision) -> View:
-        age = round(time.monotonic() - self._vouched, 3)
-        return View(cluster, Basis(self.name, revision, age, cluster.cached(_problems, Problem)))
+        return View(cluster, Basis(self.name, revision, self.age, cluster.cached(_problems, Problem)))
 
     async def _reach(self, revision: Revision) -> None:
         deadline = time.monotonic() + _PATIENCE
@@ -162,30 +175,37 @@ class Replica:
 
     async def _apply(self, steps: Sequence[_Arrival]) -> None:
         edits: Edits = {}
-        undo = []
+        undo, tables = [], {name: self._cluster.of(kind) for name, kind in _KINDS.items()}
         for change, _, _ in steps:
-            step: Edits = dict.fromkeys(change.drop) | {ref(record): record for record in change.put}
-            undo.append({r: edits.get(r, self._cluster.of(_KINDS[r[0]]).get(r[1])) for r in step})
+            step: Edits = dict.fromkeys(change.drop) | {ref(record): shared(record) for record in change.put}
+            undo.append({r: edits[r] if r in edits else tables[r[0]].get(r[1]) for r in step})
             edits |= step
         self._cluster = await _applied(self._cluster, edits)
         self._undo += undo
+        kept = sum(map(len, self._undo))
+        while kept > _HISTORY_RECORDS:
+            kept -= len(self._undo.popleft())
         for change, headers, _ in steps:
             self._revision = change.revision
             self.on_change(headers)
 
     async def _reload(self) -> None:
         """The old state serves until the whole of the new one is in place."""
-        snapshot = await ask(self._bus, self.name, SnapshotQuestion(), list[AnyRecord])
+        snapshot = await ask(self._bus, self.name, SnapshotQuestion(), list[bytes])
         vouched = time.monotonic()
-        edits: Edits = dict.fromkeys(map(ref, self._cluster.records()))
-        edits |= {ref(record): record for record in snapshot.result}
-        self._cluster = await _applied(self._cluster, edits)
+        self._cluster = await asyncio.to_thread(_replaced, self._cluster, snapshot.result)
         self._revision, self._vouched = snapshot.revision, vouched
         self._undo.clear()
-        log.info(
-            "loaded cluster %s at revision %s: %d records", self.name, self._revision, len(snapshot.result)
-        )
+        log.info("loaded cluster %s at revision %s", self.name, self._revision)
         self.on_change({})
+
+
+def _replaced(cluster: Cluster, pages: Sequence[bytes]) -> Cluster:
+    """Records that have not changed are let go as they are read, so a reload does not double the memory."""
+    unseen = {kind: dict(cluster.of(kind)) for kind in _KINDS.values()}
+    records = unpaged(pages, f"the snapshot of cluster {cluster.name}")
+    put = [record for record in records if unseen[type(record)].pop(record.key, None) != record]
+    return cluster.updated(put, [(kind.__name__, key) for kind, keys in unseen.items() for key in keys])
 
 
 def _problems(cluster: Cluster) -> tuple[str, ...]:

@@ -1,5 +1,6 @@
 """Raw calls to the API server. kubernetes-asyncio does the credentials; its models are too slow."""
 
+import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Container
 from contextlib import aclosing, asynccontextmanager, suppress
 from functools import partial
@@ -43,9 +44,13 @@ class _List(_Object):
     items: list[msgspec.Raw] | None = None
 
 
-class _Line(msgspec.Struct):
-    type: str
+class WatchEvent(msgspec.Struct):
+    type: str  # ADDED, MODIFIED, DELETED or BOOKMARK
     object: msgspec.Raw
+
+    @property
+    def version(self) -> str:
+        return msgspec.json.decode(self.object, type=_Object).metadata.resource_version
 
 
 class _Request(NamedTuple):
@@ -59,12 +64,6 @@ class _Request(NamedTuple):
 
 class Page(NamedTuple):
     items: list[msgspec.Raw]
-    version: str
-
-
-class WatchEvent(NamedTuple):
-    type: str  # ADDED, MODIFIED, DELETED or BOOKMARK
-    object: msgspec.Raw
     version: str
 
 
@@ -120,17 +119,26 @@ class Api:
             raise
 
     async def pages(self, path: str, **selectors: str) -> AsyncIterator[Page]:
-        query: dict[str, object] = {"limit": PAGE, **selectors}
-        while True:
-            async with self._open(_Request(path, 60, query)) as response:
-                body = msgspec.json.decode(await response.read(), type=_List)
-            yield Page(body.items or [], body.metadata.resource_version)
-            if not body.metadata.token:
-                return
-            query["continue"] = body.metadata.token
+        """The server prepares each page while the caller works on the one before."""
+
+        async def fetch(query: dict[str, object]) -> _List:
+            async with self._open(_Request(path, 60, {"limit": PAGE, **selectors, **query})) as response:
+                return msgspec.json.decode(await response.read(), type=_List)
+
+        body = await fetch({})
+        while body.metadata.token:
+            following = asyncio.create_task(fetch({"continue": body.metadata.token}))
+            try:
+                await asyncio.wait([following], timeout=0.001)  # long enough to send the request
+                yield Page(body.items or [], body.metadata.resource_version)
+                body = await following
+            finally:
+                following.cancel()
+        yield Page(body.items or [], body.metadata.resource_version)
 
     @asynccontextmanager
-    async def watch(self, path: str, version: str) -> AsyncIterator[AsyncIterator[WatchEvent]]:
+    async def watch(self, path: str, version: str) -> AsyncIterator[AsyncIterator[list[WatchEvent]]]:
+        """The events that have arrived together come together."""
         query = {
             "watch": "true",
             "resourceVersion": version,
@@ -183,20 +191,16 @@ async def open_api(kubeconfig: str, context: str = "") -> AsyncIterator[Api]:
         yield api
 
 
-async def _events(response: aiohttp.ClientResponse) -> AsyncIterator[WatchEvent]:
-    rest = b""
+async def _events(response: aiohttp.ClientResponse) -> AsyncIterator[list[WatchEvent]]:
+    rest, decoder = b"", msgspec.json.Decoder(WatchEvent)
     async for chunk in response.content.iter_any():
-        *lines, rest = (rest + chunk).split(b"\n")
-        for text in lines:
-            line = msgspec.json.decode(text, type=_Line)
-            if line.type == "ERROR":
-                status = msgspec.json.decode(line.object, type=_Status)
-                raise RefusedError(status.code, status.message)
-            yield WatchEvent(
-                line.type,
-                line.object,
-                msgspec.json.decode(line.object, type=_Object).metadata.resource_version,
-            )
+        lines, _, rest = (rest + chunk).rpartition(b"\n")
+        events = decoder.decode_lines(lines)
+        if failure := next((event for event in events if event.type == "ERROR"), None):
+            status = msgspec.json.decode(failure.object, type=_Status)
+            raise RefusedError(status.code, status.message)
+        if events:
+            yield events
 
 
 def _message(body: bytes) -> str:

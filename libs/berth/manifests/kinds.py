@@ -1,5 +1,7 @@
 """Every kind that berth reads."""
 
+from sys import intern
+
 import msgspec
 
 from berth.manifests import karmada, nodes, pods, policies, volumes, workloads
@@ -84,5 +86,5 @@ def manifest(
                 )
     except FieldError as error:
         raise InputError(f"{origin}: {kind.kind}: {error}".removeprefix(": ")) from None
-    meta.namespace = (meta.namespace or namespace) if kind.namespaced else ""
+    meta.namespace = intern(meta.namespace or namespace) if kind.namespaced else ""
     return Manifest(kind, version, meta, raw, origin)

@@ -64,6 +64,10 @@ class _Pod(NamedTuple):
 
 _ALONE = Membership()
 _NOBODY = OwnerReference("", "")
+_PLAIN_OWNERS = {
+    ("Job", "batch/v1"),
+    *((kind, "apps/v1") for kind in ("ReplicaSet", "StatefulSet", "DaemonSet")),
+}
 _TELLING = frozenset(
     (VOLCANO_JOB, KUBEFLOW + "job-name", RAY_CLUSTER, SPARK_ROLE, JOBSET_NAME, LWS + "name", "type")
 )
@@ -79,9 +83,12 @@ def membership(
 ) -> Membership:
     """`group` is the pod group that the pod names, if any."""
     found = None
-    if (owner and owner.kind != "ReplicaSet") or not _TELLING.isdisjoint(labels):
+    plain = (not owner or (owner.kind, owner.api_version) in _PLAIN_OWNERS) and _TELLING.isdisjoint(labels)
+    if not plain or (owner and owner.kind == "Job"):
         pod = _Pod(namespace, name, owner or _NOBODY, labels, annotations)
-        found = next(filter(None, (recognise(pod) for recognise in _OPERATORS)), None)
+        found = (
+            _batch(pod) if plain else next(filter(None, (recognise(pod) for recognise in _OPERATORS)), None)
+        )
     if not group:
         return found or _ALONE
     if not found:

@@ -52,7 +52,8 @@ services:
 
   gateway:
     <<: *berth
-    command: [serve, gateway, --http, "0.0.0.0:8080", --insecure-http, --karmada, "0.0.0.0:10352", --insecure-karmada]
+    command: [serve, gateway, --http, "0.0.0.0:8080", --insecure-http, --karmada, "0.0.0.0:10352", --insecure-karmada,
+              --jaeger, "http://127.0.0.1:16686"]
     ports: ["127.0.0.1:8080:8080", "127.0.0.1:10352:10352"]
 
 volumes:

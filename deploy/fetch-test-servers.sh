@@ -1,10 +1,17 @@
 #!/bin/sh
-# Fetches the test servers that are not on PATH from conda-forge into .tools/servers. Needs no root.
+# Fetches the test servers that are not on PATH from conda-forge into .tools/servers. Only Chromium needs root.
 set -eu
 home=$(cd "$(dirname "$0")/.." && pwd)/.tools/servers
 PATH=$PATH:$home/bin
 
 have() { command -v "$1" >/dev/null 2>&1; }
+
+# conda-forge has no Chromium, and Debian's cannot be installed without root.
+if ! have chromium && have apt-get && [ "$(id -u)" = 0 ]; then
+    echo "Installing chromium with apt-get" >&2
+    { apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends chromium; } \
+        >/dev/null || echo "Chromium could not be installed." >&2
+fi
 
 set --
 for program in etcd jaeger-all-in-one docker-compose; do

@@ -1,11 +1,11 @@
-"""Tells other schedulers what the standing decisions mean for a pod or a pod group."""
+"""Tells others what the standing decisions are, and what they mean for a pod or a pod group."""
 
 import time
 from functools import partial
 
 from berth.bus.errors import UnavailableError
 from berth.bus.host import compute
-from berth.bus.messages import Answer, GuideQuestion, TurnQuestion
+from berth.bus.messages import Answer, GuideQuestion, StandingDecision, StandingQuestion, TurnQuestion
 from berth.bus.questions import answer
 from berth.bus.replica import Replica, View
 from berth.core.model.guidance import Go, Guidance
@@ -13,6 +13,7 @@ from berth.core.model.pods import Pod
 from berth.core.reclaim.guidance import guide, turn
 from berth_arbiter.books import Books
 from berth_arbiter.sessions import Sessions
+from berth_arbiter.standing import standing
 
 _IN_FLIGHT = 2.0  # seconds in which a pod that a scheduler has placed shows as bound
 
@@ -39,6 +40,11 @@ class Guide:
         cluster, basis = await self._view()
         memory, refusals = self._books.ledger.memory, self._sessions.refusals
         return answer(basis, turn(cluster, question.group, question.created, time.time(), memory, refusals))
+
+    async def decisions(self, _: StandingQuestion) -> Answer[list[StandingDecision]]:
+        cluster, basis = await self._view()
+        work = partial(standing, cluster, self._books.ledger, self._sessions.refusals)
+        return answer(basis, await compute(work))
 
     async def _view(self) -> View:
         """Decisions that nobody keeps up to date must not hold a scheduler back."""

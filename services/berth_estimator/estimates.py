@@ -9,11 +9,13 @@ from berth.core.model.estimates import Estimate, Reservation
 from berth.core.model.nodes import MemberCluster
 from berth.core.model.policies import Problem
 from berth.core.model.reasons import Reason
+from berth.core.model.workloads import Workload
 from berth.core.packing.estimate import estimate, estimate_all
 from berth.core.packing.reservations import with_assumed, with_reservations
+from berth.core.packing.room import Room, room
 from berth.core.packing.whatif import with_nodes_like, without_nodes
 from berth.core.reclaim.headroom import estimate_for_queue, namespace_queue
-from berth.core.reclaim.holds import with_holds
+from berth.core.reclaim.holds import with_holds, without_holds
 
 
 def estimates(
@@ -25,8 +27,10 @@ def estimates(
     stop: Callable[[], bool] | None = None,
 ) -> list[list[Estimate]]:
     """For each workload, an estimate for the nodes and each member cluster. A wrong name: `LookupError`."""
-    cluster = _imagined(cluster, question)
-    cluster = with_assumed(_promised(cluster, question.queue, now, memory, reservations), question.assumed)
+    imagined = _imagined(cluster, question)
+    if len(cluster.fleet) and not len(imagined.fleet) and not cluster.of(MemberCluster):
+        return [[_no_nodes(cluster, workload)] for workload in question.workloads]
+    cluster = _promised(imagined, question.queue, now, memory, reservations, question.assumed)
     placement = question.placement
     return [
         [estimate_for_queue(cluster, workload, question.queue, now, memory, placement=placement, stop=stop)]
@@ -49,20 +53,35 @@ def capacity(
     """A cluster that was read whole and has no nodes has no room: that is an answer, and no error."""
     workload = question.workload
     if not any((cluster.fleet.nodes, cluster.of(Problem), cluster.of(MemberCluster))):
-        reason = Reason("no-room", f"cluster {cluster.name} has no nodes")
-        return Estimate(workload.key, cluster.name, 0, 0, True, (reason,))
+        return _no_nodes(cluster, workload)
     queue = namespace_queue(cluster, workload.namespace) if question.queued else ""
-    cluster = with_assumed(_promised(cluster, queue, now, memory, reservations), question.assumed)
+    cluster = _promised(cluster, queue, now, memory, reservations, question.assumed)
     if queue:
         return estimate_for_queue(cluster, workload, queue, now, memory, reclaim=reclaim, stop=stop)
     return estimate(cluster, workload, stop=stop)
 
 
+def free_room(cluster: Cluster, now: float, memory: Memory, reservations: Sequence[Reservation]) -> Room:
+    return room(cluster, _promised(cluster, "", now, memory, reservations, ()))
+
+
+def _no_nodes(cluster: Cluster, workload: Workload) -> Estimate:
+    reason = Reason("no-room", f"cluster {cluster.name} has no nodes")
+    return Estimate(workload.key, cluster.name, 0, 0, True, (reason,))
+
+
 def _promised(
-    cluster: Cluster, queue: str, now: float, memory: Memory, reservations: Sequence[Reservation]
+    cluster: Cluster,
+    queue: str,
+    now: float,
+    memory: Memory,
+    reservations: Sequence[Reservation],
+    assumed: Sequence[Workload],
 ) -> Cluster:
-    held = cluster if queue else with_holds(cluster, memory)  # for a queue, the planner applies them
-    return with_reservations(held, reservations, now, until_bound=True)
+    """Holds come first, so that a reserved pod which has one takes its room only once."""
+    reserved = with_reservations(with_holds(cluster, memory), reservations, now, until_bound=True)
+    promised = with_assumed(reserved, assumed)
+    return without_holds(promised, cluster, memory) if queue else promised
 
 
 def _imagined(cluster: Cluster, question: EstimateQuestion) -> Cluster:

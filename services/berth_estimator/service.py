@@ -11,7 +11,14 @@ from berth.bus.errors import NoRoomError
 from berth.bus.host import compute, run_for_clusters
 from berth.bus.internal import PlaceQuestion, ScreenQuestion
 from berth.bus.ledger import PromiseReader
-from berth.bus.messages import Answer, CapacityQuestion, EstimateQuestion, Question, UnschedulableQuestion
+from berth.bus.messages import (
+    Answer,
+    CapacityQuestion,
+    EstimateQuestion,
+    Question,
+    RoomQuestion,
+    UnschedulableQuestion,
+)
 from berth.bus.questions import answer, answering
 from berth.bus.replica import Replica
 from berth.bus.settings import ServiceSettings
@@ -19,10 +26,11 @@ from berth.bus.streams import Bucket
 from berth.core.model.decisions import Screening
 from berth.core.model.estimates import Estimate, Reservation
 from berth.core.packing import reservations
+from berth.core.packing.room import Room
 from berth.core.packing.stuck import unschedulable
 from berth.core.reclaim.holds import with_holds
 from berth.core.reclaim.screening import screen
-from berth_estimator.estimates import capacity, estimates
+from berth_estimator.estimates import capacity, estimates, free_room
 
 _SEARCH_SHARE = 0.7  # of a caller's time; the rest is for the last step of the search, and the way back
 
@@ -41,6 +49,7 @@ class Estimator:
             (EstimateQuestion, self._estimate),
             (CapacityQuestion, self._capacity),
             (UnschedulableQuestion, self._unschedulable),
+            (RoomQuestion, self._room),
             (ScreenQuestion, self._screen),
             (PlaceQuestion, self._place),
         )
@@ -73,6 +82,12 @@ class Estimator:
         cluster, basis = await self._replica.current()
         work = partial(unschedulable, cluster, question.namespace, question.deployment, question.longer_than)
         return answer(basis, await compute(partial(work, time.time())))
+
+    async def _room(self, _: RoomQuestion) -> Answer[Room]:
+        promises = await self._promises.read()
+        cluster, basis = await self._replica.current()
+        work = partial(free_room, cluster, time.time(), promises.memory, promises.reservations)
+        return answer(basis, await compute(work))
 
     async def _screen(self, question: ScreenQuestion) -> Answer[Screening]:
         cluster, basis = await self._replica.at(question.scene.revision)

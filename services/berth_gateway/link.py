@@ -23,6 +23,12 @@ class Link:
     def connected(self) -> bool:
         return self._bus is not None and self._bus.connected
 
+    @property
+    def bus(self) -> Bus:
+        if self._bus is None:
+            raise UnavailableError("the gateway has not reached NATS yet")
+        return self._bus
+
     async def use(self, bus: Bus) -> None:
         """Runs until it is cancelled."""
         self._bus = bus
@@ -31,6 +37,4 @@ class Link:
 
     async def ask(self, question: Question, result: type[T]) -> T:
         """Once, with no retry: every caller has a deadline, and something better to do than wait."""
-        if self._bus is None:
-            raise UnavailableError("the gateway has not reached NATS yet")
-        return (await ask(self._bus, self.cluster, question, result)).result
+        return (await ask(self.bus, self.cluster, question, result)).result

@@ -1,4 +1,4 @@
-"""Speaks other schedulers' protocols for one cluster. It only translates: answers come over the bus."""
+"""Serves the page, and speaks other schedulers' protocols for one cluster. Answers come over the bus."""
 
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -14,6 +14,8 @@ from berth_gateway.extenders.adviser import Adviser
 from berth_gateway.karmada import server as karmada
 from berth_gateway.link import Link
 from berth_gateway.settings import GatewaySettings
+from berth_gateway.web import routes as page
+from berth_gateway.web.api import Api
 
 
 async def run(settings: GatewaySettings) -> None:
@@ -28,6 +30,8 @@ async def listening(settings: GatewaySettings) -> AsyncIterator[Link]:
     link = Link(settings.cluster)
     adviser = Adviser(link)
     routes = [*kube_scheduler.routes(adviser), *volcano.routes(adviser)]
+    routes += page.questions(Api(link, settings.jaeger), settings.page_hosts)
+    public = [*_probes(link), *page.files(settings.page_hosts)]
     access = access_for("http", settings.http, settings.files, insecure=settings.insecure_http)
     async with AsyncExitStack() as listeners:
         if address := settings.karmada:
@@ -38,7 +42,7 @@ async def listening(settings: GatewaySettings) -> AsyncIterator[Link]:
         if address := settings.webhook:
             anyone = Access(settings.webhook_files)
             await listeners.enter_async_context(http.serving(address, anyone, admission.routes(link), ()))
-        await listeners.enter_async_context(http.serving(settings.http, access, routes, _probes(link)))
+        await listeners.enter_async_context(http.serving(settings.http, access, routes, public))
         yield link
 
 

@@ -43,3 +43,5 @@ class GatewaySettings(msgspec.Struct, frozen=True, kw_only=True):
     webhook_files: SecretFiles = SecretFiles()  # only a certificate: the API server shows no credentials
     insecure_http: bool = False  # that listener has no TLS and asks for no credentials, wherever it is
     insecure_karmada: bool = False
+    jaeger: str = ""  # where a browser finds it
+    page_hosts: tuple[str, ...] = ()  # names, besides localhost, under which the page is served without TLS

@@ -84,6 +84,7 @@ def test_the_services_decide_the_example_and_export_traces(services, collector, 
     url = f"nats://{HOST}:{port}"
     places = {"nats://nats:4222": url, "http://jaeger:4318": f"http://{HOST}:{otlp_port}"}
     places |= {f"0.0.0.0:{p['target']}": f"{HOST}:{free_port()}" for p in services["gateway"]["ports"]}
+    places["http://127.0.0.1:16686"] = jaeger.url
     both = jaeger.exporter | {"OTEL_TRACES_EXPORTER": "otlp,zipkin_json"}
     assert services["sync"]["environment"]["OTEL_TRACES_EXPORTER"] == "otlp"
     built = {name: service for name, service in services.items() if "build" in service}

@@ -11,6 +11,7 @@ from berth.core.model.decisions import Accounts, Decision, Verdict
 from berth.core.model.estimates import Estimate
 from berth.core.model.explanations import Difference
 from berth.core.model.pods import Pod
+from berth.core.model.quantities import Resources
 from berth.core.model.queues import Queue
 from berth.core.model.reasons import Reason
 from berth.core.model.selectors import Selector
@@ -105,6 +106,14 @@ class UnschedulableQuestion(Question, frozen=True):
     namespace: str
     deployment: str
     longer_than: float = 300
+
+
+class RoomQuestion(Question, frozen=True):
+    service, topic = "estimator", "room"
+
+
+class StandingQuestion(Question, frozen=True):
+    service, topic = "arbiter", "standing"
 
 
 class GuideQuestion(Question, frozen=True):
@@ -206,6 +215,13 @@ class Event(Value, frozen=True, omit_defaults=False, kw_only=True):
     revision: Revision
     time: float
     trace_id: str = ""
+
+
+class StandingDecision(Value, frozen=True, omit_defaults=False):
+    event: Event  # with the current figures in the reasons of a wait or a rejection
+    created: float | None  # the job
+    pods: int  # the pending ones that it concerns
+    requests: Resources  # of those pods together
 
 
 class Eviction(Value, frozen=True, omit_defaults=False, kw_only=True):

@@ -22,6 +22,7 @@ MAX_FILE_BYTES = 2 * 2**30
 STDIN = "-"
 
 _COMPONENTS = ("berth.dev/v1alpha1", "ComponentSet")
+SNAPSHOT = ("berth.dev/v1alpha1", "Snapshot")
 _SUFFIXES = (".yaml", ".yml", ".json")
 _HIDDEN = (".", "#", "~")  # a mounted ConfigMap's ..data, and editors' working copies
 _LOOKS_LIKE_JSON = re.compile(r"\s*[{\[]")
@@ -60,13 +61,16 @@ def read(paths: Paths) -> Iterator[Document]:
     """Every object in the files, with lists taken apart."""
     for path in expand(paths):
         file = "standard input" if str(path) == STDIN else str(path)
-        try:
-            for document in _documents(_text(path, file), file):
-                if document.kind == _COMPONENTS[1]:
-                    document = document._replace(name="workload" if str(path) == STDIN else path.stem)
-                yield document
-        except RecursionError:
-            raise InputError(f"{file}: nested too deeply") from None
+        yield from parse(_text(path, file), file, "workload" if str(path) == STDIN else path.stem)
+
+
+def parse(text: str, file: str, name: str = "workload") -> Iterator[Document]:
+    """`file` is what messages call the text, and `name` is for a plain list of components."""
+    try:
+        for document in _documents(text, file):
+            yield document._replace(name=name) if document.kind == _COMPONENTS[1] else document
+    except RecursionError:
+        raise InputError(f"{file}: nested too deeply") from None
 
 
 def _within(folder: Path, seen: set[Path]) -> Iterator[Path]:
@@ -140,7 +144,7 @@ def _objects(
             api_version, kind = _COMPONENTS
         is_list = kind == "List" or (kind.endswith("List") and bool(head.items))
         if is_json and opening in b"{":
-            _refuse_duplicate_keys(raw, _FIELDS if is_list else UNTYPED)
+            _refuse_duplicate_keys(raw, _FIELDS if is_list or (api_version, kind) == SNAPSHOT else UNTYPED)
         items = _ITEMS.decode(head.items) if is_list and head.items else None
         if not is_list and not (api_version and kind):
             raise FieldError("apiVersion" if kind else "kind", "missing; is this a Kubernetes object?")

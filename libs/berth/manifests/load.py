@@ -1,14 +1,18 @@
 """Files as a cluster, as records or as workloads."""
 
+import struct
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import cast
+
+import msgspec
 
 from berth.core.model.base import Value
 from berth.core.model.cluster import AnyRecord, Cluster
 from berth.core.model.queues import Route
+from berth.core.model.snapshots import Snapshot
 from berth.core.model.workloads import Workload
 from berth.manifests import files, kinds, workloads
 from berth.manifests.catalog import Catalog, Facts, facts_of, state
@@ -26,9 +30,12 @@ class Loaded:
     skipped: Counter[str]  # the objects that berth does not read, by kind
     warnings: list[str]
     objects: Mapping[Identity, Facts] = field(repr=False)
+    snapshot: Snapshot | None = field(default=None, repr=False)  # if the state was saved as one
 
     def with_files(self, paths: Paths) -> "Loaded":
         """The state with further objects, each replacing any of the same kind, namespace and name."""
+        if self.snapshot:
+            return replace(self, cluster=self.cluster.updated(load_records(paths)))
         added = _Reading(paths)
         objects, catalog = added.objects(_proposal), _catalog(self.objects)
         catalog.changes()
@@ -38,12 +45,31 @@ class Loaded:
         return Loaded(cluster, added.skipped, added.warnings(), {**self.objects, **objects})
 
 
-def load_cluster(paths: Paths, name: str = "default") -> Loaded:
+def load_cluster(paths: Paths, name: str = "") -> Loaded:
+    """Without a `name`, the cluster is `default`, or what a snapshot calls it."""
     reading = _Reading(paths)
+    reading.snapshots = []
     objects = reading.objects(state)
+    if reading.snapshots:
+        if objects or reading.snapshots[1:]:
+            raise InputError(
+                f"{reading.snapshots[0].origin}: a snapshot is a whole state, and cannot be joined with "
+                "other objects; try those with `berth plan --add`"
+            )
+        return _restored(reading.snapshots[0], name)
+    name = name or "default"
     return Loaded(
         Cluster(name).updated(*_catalog(objects).changes()), reading.skipped, reading.warnings(), objects
     )
+
+
+def _restored(document: files.Document, name: str) -> Loaded:
+    try:
+        saved = msgspec.json.decode(document.raw, type=Snapshot, strict=False)
+        return Loaded(Cluster(name or saved.cluster).updated(saved.records), Counter(), [], {}, saved)
+    except (ValueError, OverflowError, struct.error, msgspec.DecodeError) as error:
+        hint = "; was it saved by a later release of berth?" if str(error).endswith("`$.version`") else ""
+        raise InputError(f"{document.origin}: Snapshot: {str(error)[:300]}{hint}") from None
 
 
 def load_catalog(catalog: Catalog, name: str) -> Loaded:
@@ -69,7 +95,15 @@ def load_workloads(
     paths: Paths, namespace: str = "default", *, warnings: list[str] | None = None
 ) -> list[Workload]:
     """`namespace` is for the objects that name none. Warnings are appended to `warnings`."""
-    reading = _Reading(paths, namespace)
+    return _workloads(_Reading(paths, namespace), warnings)
+
+
+def parse_workloads(text: str, title: str, warnings: list[str] | None = None) -> list[Workload]:
+    """Like `load_workloads`, for the content of one file. Messages call it `title`."""
+    return _workloads(_Reading([title], text=text.removeprefix("\N{BYTE ORDER MARK}")), warnings)
+
+
+def _workloads(reading: "_Reading", warnings: list[str] | None) -> list[Workload]:
     found = [w for facts in reading.objects(_workload).values() for w in facts if isinstance(w, Workload)]
     if not found:
         seen = ", ".join(sorted({*reading.skipped, *(identity[1] for identity in reading.places)}))
@@ -99,13 +133,14 @@ def _workload(manifest: Manifest) -> Iterable[Value]:
 
 
 class _Reading:
-    """One pass over some files."""
+    """One pass over some files, or over a `text` that stands in for them."""
 
-    def __init__(self, paths: Paths, namespace: str = "default") -> None:
-        self._paths = list(paths)
+    def __init__(self, paths: Paths, namespace: str = "default", text: str | None = None) -> None:
+        self._paths, self._text = list(paths), text
         self._namespace = namespace
         self._warned: dict[str, list[str]] = {}
         self.title = ", ".join("standard input" if p == files.STDIN else str(p) for p in self._paths)
+        self.snapshots: list[files.Document] | None = None  # where one is welcome
         self.skipped: Counter[str] = Counter()
         self.places: dict[Identity, str] = {}
 
@@ -118,8 +153,9 @@ class _Reading:
                     raise InputError(f"{manifest.place}: also in {self.places[identity]}, with other content")
                 self.places[identity] = manifest.origin
                 self._keep(notes, manifest.place if notes else "")
-        if not found and not self.skipped:
-            if not any(Path(path).is_dir() for path in self._paths):  # a watched folder may fill later
+        if not (found or self.skipped or self.snapshots):
+            # A watched folder may fill later.
+            if self._text is not None or not any(Path(path).is_dir() for path in self._paths):
                 raise InputError(f"{self.title}: no Kubernetes objects")
             self._keep(["no Kubernetes objects in .yaml, .yml or .json files"], self.title)
         return found
@@ -135,7 +171,14 @@ class _Reading:
 
     def _manifests(self, notes: list[str]) -> Iterator[Manifest]:
         generated: Counter[Identity] = Counter()
-        for api_version, name, raw, origin, default_name in files.read(self._paths):
+        documents = files.read(self._paths) if self._text is None else files.parse(self._text, self.title)
+        for document in documents:
+            api_version, name, raw, origin, default_name = document
+            if (api_version, name) == files.SNAPSHOT:
+                if self.snapshots is None:
+                    raise InputError(f"{origin}: a snapshot is a whole state; give it with -f")
+                self.snapshots.append(document)
+                continue
             try:
                 kind = kinds.find(api_version, name)
             except FieldError as error:

@@ -10,6 +10,7 @@ from berth_cli import options
 from berth_cli.local import stack
 from berth_cli.local.children import Children
 from berth_cli.local.folder_cluster import FolderCluster
+from berth_cli.local.gateway import Gateway
 from berth_cli.status import YES, StackError
 from berth_cli.text import Line, write
 from berth_cli.views import decisions, estimates, queues
@@ -25,20 +26,21 @@ def configure(parser: options.Parser) -> None:
 
 def run(args: Namespace) -> int:
     stay = not args.exit and sys.stdin.isatty() and sys.stdout.isatty()
+    gateway = Gateway() if stay else None
     with Children() as children:
         watched, log = children.folder / "cluster", children.folder / "services.log"
         shutil.copytree(stack.EXAMPLE / "cluster", watched, copy_function=shutil.copyfile)
         try:
             with log.open("w") as file:
-                services = stack.Stack(children, "example", [f"--file={watched}"], file)
-                stack.run_until_stopped(_demo(services, FolderCluster(watched / "jobs.yaml"), stay))
+                services = stack.Stack(children, "example", [f"--file={watched}"], file, gateway)
+                stack.run_until_stopped(_demo(services, FolderCluster(watched / "jobs.yaml"), gateway))
         except (StackError, BerthError):
             sys.stderr.write(log.read_text(errors="replace"))
             raise
     return YES
 
 
-async def _demo(services: stack.Stack, cluster: FolderCluster, stay: bool) -> None:
+async def _demo(services: stack.Stack, cluster: FolderCluster, gateway: Gateway | None) -> None:
     _show([Line("Starting NATS and berth's four services on the example cluster...", "dim")])
     url = await services.start(_PATIENCE)
     async with connect(BusSettings(url), name="berth-cli") as client:
@@ -46,9 +48,10 @@ async def _demo(services: stack.Stack, cluster: FolderCluster, stay: bool) -> No
             await services.while_alive(asyncio.wait_for(_tour(client, cluster), _PATIENCE))
         except TimeoutError:
             raise StackError(f"the reclaim did not settle in {_PATIENCE} s") from None
-    if stay:
+    if gateway:
         advice = f"{sys.argv[0]} explain speech/sweep-1 --nats {url}"
-        _step("The services stay up until Ctrl-C. In another shell, try:", [Line(advice, wraps=False)])
+        title = f"The services stay up until Ctrl-C. Open {gateway.page}, or in another shell try:"
+        _step(title, [Line(advice, wraps=False)])
         await services.while_alive(asyncio.Event().wait())
 
 

@@ -32,18 +32,18 @@ def configure(parser: options.Parser) -> None:
 
 def run(args: Namespace) -> int:
     options.read_stdin_once(args.file)
-    listening = args.http or args.karmada
-    gateway = Gateway(args.http, args.karmada, queues=args.karmada_queues) if listening else None
+    gateway = Gateway(args.http, args.karmada, queues=args.karmada_queues, jaeger=args.jaeger)
     with Children() as children:
         source = _checked_source(args, children.folder)
         services = stack.Stack(children, args.cluster or "default", source, sys.stderr, gateway)
-        stack.run_until_stopped(_serve(services, args))
+        stack.run_until_stopped(_serve(services, gateway, args))
     return YES
 
 
-async def _serve(services: stack.Stack, args: Namespace) -> None:
+async def _serve(services: stack.Stack, gateway: Gateway, args: Namespace) -> None:
     url = await services.start(args.timeout, args.port)
     print(url, flush=True)
+    note("note", f"the web page is at {gateway.page}")
     note("note", f"ready. In another shell: export BERTH_NATS_URL={url}; berth queues. Ctrl-C stops.")
     await services.while_alive(asyncio.Event().wait())
 

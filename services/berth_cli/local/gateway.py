@@ -12,11 +12,19 @@ from berth_gateway.settings import Address
 class Gateway:
     """Raises UsageError for an address that cannot be used, before anything has started."""
 
-    def __init__(self, http: Address | None, karmada: Address | None, *, queues: bool) -> None:
+    def __init__(
+        self,
+        http: Address | None = None,
+        karmada: Address | None = None,
+        *,
+        queues: bool = False,
+        jaeger: str = "",
+    ) -> None:
         with ExitStack() as taken:
             self.karmada = karmada and _claim(karmada, taken)
             self._http = _claim(http or Address("127.0.0.1", 0), taken)
-        self.flags = [f"--http={self._http}"]
+        self.page = f"http://{self._http}/"
+        self.flags = [f"--http={self._http}", f"--jaeger={jaeger}"]
         if self.karmada:
             self.flags += [f"--karmada={self.karmada}", *(["--karmada-queues"] if queues else [])]
         self.flags += ["--tls-cert=", "--tls-key=", "--client-ca=", "--token-file="]  # ignores BERTH_*

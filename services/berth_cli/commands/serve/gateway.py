@@ -18,6 +18,8 @@ def configure(parser: options.Parser) -> None:
     options.add_cluster(parser, "the cluster whose schedulers call (default: default)")
     add_listeners(parser, GatewaySettings().http)
     parser.flag("--webhook", type=listener, metavar="HOST:PORT", help="serve the admission webhooks")
+    names = "names under which the page is served without TLS, besides localhost and addresses"
+    parser.flag("--page-hosts", default="", metavar="NAME,...", help=names)
     files = {
         "--tls-cert": "the certificate of --http and --karmada, in PEM",
         "--tls-key": "its key",
@@ -47,6 +49,8 @@ def run(args: Namespace) -> int:
         webhook_files=SecretFiles(args.webhook_cert, args.webhook_key, prefix="webhook"),
         insecure_http=args.insecure_http,
         insecure_karmada=args.insecure_karmada,
+        jaeger=args.jaeger,
+        page_hosts=tuple(args.page_hosts.lower().replace(",", " ").split()),
     )
     asyncio.run(serve(settings))
     return YES

@@ -1,0 +1,28 @@
+"""The decisions that stand, read from the ledger: unlike a plan, this costs no session. Pure."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from berth.bus.ledger import Ledger
+from berth.bus.messages import Event, StandingDecision
+from berth.core.model.cluster import Cluster
+from berth.core.model.decisions import Decision
+from berth.core.model.quantities import total
+
+
+def standing(cluster: Cluster, ledger: Ledger, refusals: Sequence[Decision]) -> list[StandingDecision]:
+    """An event keeps the figures of its moment, so the last session's `refusals` bring them up to date."""
+    reasons = {f"{refusal.verdict} {refusal.job_id}": refusal.reasons for refusal in refusals}
+
+    def described(event: Event) -> StandingDecision:
+        job_id = f"{event.kind}/{event.job}"
+        job = cluster.jobs.get(job_id)
+        pods = (
+            [pod for pod in job.pending if not event.placement or pod.key in event.placement] if job else []
+        )
+        current = replace(event, reasons=reasons.get(f"{event.verdict} {job_id}", event.reasons))
+        requests = total(pod.requests for pod in pods)
+        return StandingDecision(current, job.created if job else None, len(pods), requests)
+
+    return [described(entry.event) for entry in ledger.standing]

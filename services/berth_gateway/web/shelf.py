@@ -1,0 +1,68 @@
+"""Answers that all visitors share, so that the services work no harder for many than for one."""
+
+import asyncio
+import gzip
+import hashlib
+import time
+from collections.abc import Callable, Coroutine, Hashable
+from typing import Any, NamedTuple
+
+import msgspec
+from aiohttp import web
+
+from berth.bus.errors import BusyError
+from berth.bus.messages import Answer
+
+Source = Callable[[], Coroutine[Any, Any, object]]
+
+_SHORTEST, _LONGEST = 1.0, 10.0  # seconds for which an answer is kept
+_REST = 4  # between those, so many times as long as it took
+
+
+class Document(NamedTuple):
+    plain: bytes
+    packed: bytes
+    tag: str
+
+    def response(self, request: web.Request, content_type: str = "application/json") -> web.Response:
+        headers = {"ETag": self.tag, "Vary": "Accept-Encoding"}
+        if request.headers.get("If-None-Match") == self.tag:
+            return web.Response(status=304, headers=headers)
+        packing = {"Content-Encoding": "gzip"} if "gzip" in request.headers.get("Accept-Encoding", "") else {}
+        body = self.packed if packing else self.plain
+        return web.Response(body=body, headers=headers | packing, content_type=content_type, charset="utf-8")
+
+
+def document(content: bytes, gist: bytes = b"") -> Document:
+    """Documents with the same `gist` count as unchanged."""
+    return Document(content, gzip.compress(content, 1), f'W/"{hashlib.sha256(gist or content).hexdigest()}"')
+
+
+class Shelf:
+    """Keeps failures like answers. It holds at most `limit` at once, counting those on their way."""
+
+    def __init__(self, limit: int) -> None:
+        self._limit = limit
+        self._kept: dict[Hashable, asyncio.Task[Document]] = {}
+
+    async def get(self, key: Hashable, source: Source) -> Document:
+        if key not in self._kept:
+            if len(self._kept) >= self._limit:
+                raise BusyError("the gateway is busy with other questions; try again in a moment")
+            self._kept[key] = asyncio.create_task(self._make(key, source))
+        return await asyncio.shield(self._kept[key])
+
+    async def _make(self, key: Hashable, source: Source) -> Document:
+        start, life = time.monotonic(), _SHORTEST
+        try:
+            made = await asyncio.to_thread(_encoded, await source())
+            life = min(max(_REST * (time.monotonic() - start), _SHORTEST), _LONGEST)
+            return made
+        finally:
+            asyncio.get_running_loop().call_later(life, self._kept.pop, key)
+
+
+def _encoded(content: object) -> Document:
+    """An answer is no news if only its age or revision differs."""
+    gist = msgspec.json.encode([content.result, content.incomplete]) if isinstance(content, Answer) else b""
+    return document(msgspec.json.encode(content), gist)

@@ -1,0 +1,52 @@
+// The cluster in five figures.
+
+import { h } from "./dom.js";
+import { amount, most, percent, plural, number, sum } from "./format.js";
+import { nodesOf } from "./room.js";
+
+export function summary({ feeds, resource }) {
+  const show = (value) => amount(resource, value);
+  const nodes = feeds.room?.answer && nodesOf(feeds.room.answer.result, resource);
+  return [
+    figure("In use", feeds.room, () => inUse(nodes, show)),
+    figure("Free", feeds.room, () => free(nodes.filter((node) => !node.closed), show)),
+    figure("Borrowed", feeds.queues, (accounts) => borrowed(accounts.queues, resource, show)),
+    figure("Waiting jobs", feeds.standing, (decisions) => waiting(decisions.map(({ event }) => event))),
+    figure("Open claims", feeds.standing, (decisions) => claims(decisions.map(({ event }) => event))),
+  ];
+}
+
+function figure(title, feed, read) {
+  const [value, note] = feed?.answer ? read(feed.answer.result) : ["–", "\u00a0"];
+  return h(feed?.failure ? "div.outdated" : "div", h("dt", title), h("dd.value", value), h("dd", note));
+}
+
+function inUse(nodes, show) {
+  const [used, size] = ["used", "size"].map((field) => sum(nodes.map((node) => node[field])));
+  return [show(used), `${percent(used, size)} of ${show(size)}`];
+}
+
+function free(nodes, show) {
+  const amounts = nodes.map((node) => node.free).filter(Boolean);
+  const held = sum(nodes.map((node) => node.held));
+  const where = amounts.length ? `at most ${show(most(amounts))} on one node` : "on any node";
+  return [show(sum(amounts)), held ? `${where}; ${show(held)} held` : where];
+}
+
+function borrowed(queues, resource, show) {
+  const parents = new Set(queues.map((queue) => queue.parent));
+  const amounts = queues.filter((q) => !parents.has(q.name)).map((q) => q.borrowed[resource]).filter(Boolean);
+  return [show(sum(amounts)), amounts.length ? `by ${plural(amounts.length, "queue")}` : "no queue borrows"];
+}
+
+function waiting(events) {
+  const jobs = (list) => new Set(list.map((event) => `${event.kind}/${event.job}`)).size;
+  const told = (verdict) => number(jobs(events.filter((event) => event.verdict === verdict)));
+  return [number(jobs(events)), `${told("start")} can start, ${told("reject")} rejected`];
+}
+
+function claims(events) {
+  const open = events.filter((event) => event.verdict === "claim");
+  const pods = sum(open.map((event) => event.evict.length));
+  return [number(open.length), pods ? `${plural(pods, "pod")} must leave` : "nobody must leave"];
+}

@@ -85,8 +85,9 @@ def _promised(
 
 
 def _imagined(cluster: Cluster, question: EstimateQuestion) -> Cluster:
+    real = cluster
     for selector in question.remove_nodes:
         cluster = without_nodes(cluster, selector)
     for added in question.add_nodes:
-        cluster = with_nodes_like(cluster, added.like, added.count)
+        cluster = with_nodes_like(cluster, added.like, added.count, real)
     return cluster

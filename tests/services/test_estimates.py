@@ -104,6 +104,9 @@ async def test_a_reservation_keeps_others_out_and_passes_to_its_own_pods(local):
     local.write(ask=pod("ask", "one", 6))
     assert ("start", "default/ask") in [(event.verdict, event.job) for event in await local.history()]
     assert await local.sets(1) == 2
+    assert (await local.client.estimate([workload(1)], queue="one")).estimates[0].sets == 2
+    one = next(q for q in (await local.client.queues()).result.queues if q.name == "one")
+    assert one.held["cpu"] == one.used["cpu"] == 6000
     local.write(ask=pod("ask", "one", 6, "n1"))
     await local.history()
     assert ((await local.client.reservations()).result, await local.sets(1)) == ([], 2)

@@ -12,16 +12,20 @@ from berth.core.model.selectors import Selector, matches
 _HOSTNAME = "kubernetes.io/hostname"
 
 
-def with_nodes_like(cluster: Cluster, node_name: str, number: int) -> Cluster:
-    """Adds healthy copies of a node. Each runs the node's DaemonSet and static pods, and nothing else."""
-    nodes = cluster.of(Node)
+def with_nodes_like(cluster: Cluster, node_name: str, number: int, source: Cluster | None = None) -> Cluster:
+    """Adds healthy copies of a node. Each runs the node's DaemonSet and static pods, and nothing else.
+
+    The node is looked up in `source`, if given, so that it may be one that has been removed.
+    """
+    source = source or cluster
+    nodes = {**source.of(Node), **cluster.of(Node)}
     if node_name not in nodes:
         raise LookupError(f"there is no node named {node_name}")
     model = nodes[node_name]
     taints = tuple(taint for taint in model.taints if not taint.key.startswith("node.kubernetes.io/"))
     daemons = [
         pod
-        for pod in cluster.pods_on(node_name)
+        for pod in source.pods_on(node_name)
         if pod.phase == "active" and pod.owner.startswith(("DaemonSet/", "Node/"))
     ]
     added: list[Node | Pod] = []

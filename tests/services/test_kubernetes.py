@@ -11,7 +11,8 @@ from berth.core.model.cluster import Cluster
 from berth.core.model.nodes import Node
 from berth.core.model.policies import Problem
 from berth.core.model.queues import Queue
-from berth_sync import api, kubernetes
+from berth.kubernetes import api
+from berth_sync import kubernetes
 from berth_sync.kubernetes import Kubernetes
 from tests.support.kubernetes import manifest
 from tests.support.stack import queue, running, until

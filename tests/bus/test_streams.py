@@ -21,3 +21,15 @@ async def test_reading_a_bucket_while_it_is_being_created_does_not_crash_the_ser
                 await asyncio.sleep(0)
                 await Bucket(bus, name).create()
     assert await cluster_names(bus) == names
+
+
+async def test_a_read_that_the_server_drops_is_sent_again(bus):
+    subject, asked = "$JS.API.STREAM.INFO.electing.now", []  # JetStream itself ignores this one
+
+    async def answer_the_second(request):
+        asked.append(request)
+        if len(asked) == 2:
+            await bus.publish(request.reply, b"elected")
+
+    async with bus.listening(subject, answer_the_second):
+        assert await bus.request(subject, b"") == b"elected"

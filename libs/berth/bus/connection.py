@@ -20,6 +20,8 @@ from berth.bus.tasks import Complaints
 Headers = dict[str, str]
 
 _HEADER_ROOM = 4096
+_PATIENCE = 5  # seconds
+_READS = ("$JS.API.STREAM.INFO.", "$JS.API.STREAM.MSG.GET.")
 _FAILURES = (nats.errors.Error, OSError)
 
 
@@ -79,14 +81,15 @@ class Bus:
             raise UnavailableError(f"cannot publish on {subject}: {error}") from None
 
     async def request(self, subject: str, data: bytes, headers: Headers | None = None) -> bytes:
-        """One short exchange with the NATS server itself."""
+        """One short exchange with the NATS server itself, which drops reads while it elects a leader."""
+        tries = _PATIENCE if subject.startswith(_READS) else 1
         with self.inbox() as inbox:
-            await self.publish(subject, data, headers, inbox.subject)
-            try:
-                async with asyncio.timeout(5):
-                    return (await inbox.next()).data
-            except TimeoutError:
-                raise UnavailableError(f"NATS did not answer on {subject}: {self._last_error()}") from None
+            for _ in range(tries):
+                await self.publish(subject, data, headers, inbox.subject)
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(_PATIENCE / tries):
+                        return (await inbox.next()).data
+        raise UnavailableError(f"NATS did not answer on {subject}: {self._last_error()}")
 
     @contextmanager
     def inbox(self) -> Iterator[Inbox]:

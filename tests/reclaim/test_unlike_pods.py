@@ -68,3 +68,11 @@ def test_a_further_pod_does_not_start_ahead_of_its_gangs_minimum():
         unlike(waits("new", "a", 1, 2, minimum=1), size(gpu=2) | {"essential": True}, {}),
     )
     assert outline(plan) == ["new claim n1 evicting old-0", "new claim n2"]
+
+
+def test_a_driver_takes_its_whole_job_across_the_line():
+    spark = unlike(runs("spark", "b", 1, "n1", "n2", "n2", "n2"), {"essential": True}, {}, {}, {})
+    plan = planned(
+        node("n1", gpu=4), node("n2", gpu=3), owner("a", 4), owner("b", 3), spark, waits("new", "a", 4)
+    )
+    assert evicted(plan) == ["spark-0", "spark-1", "spark-2", "spark-3"]

@@ -225,17 +225,18 @@ class Judge:
             dead.add(state)
             here = without(present, without(victims, left))
             use = self.use(here)
-            steps = (self.step(pod, here) for pod in left)
+            steps = (self.step(pod, here, present) for pod in left)
             return not left or any(lawful(step, use) and goes(without(left, step)) for step in steps if step)
 
         return goes(victims)
 
-    def step(self, pod, here):
-        """R5: the pod alone if it is surplus, or its gang once that has no surplus left."""
+    def step(self, pod, here, present):
+        """R5: the pod alone if it is surplus, or its gang once that has none; a driver may take it all."""
         group = self.groups[pod.job]
         gang = self.of(group, here)
         surplus = [p for p in gang if not p.essential and self.whole(group, without(gang, [p]))]
-        return [pod] if pod in surplus else [] if surplus else gang
+        at_once = pod.essential and gang == self.of(group, present)
+        return [pod] if pod in surplus else [] if surplus and not at_once else gang
 
     def whole(self, group, pods):
         return len(pods) >= group.minimum and Counter(group.role_minimums) <= Counter(p.role for p in pods)

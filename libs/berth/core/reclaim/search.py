@@ -158,6 +158,9 @@ class Search:
             else:
                 self._dead_ends += 1
                 self.steps += cost.pods
+                driver = next(filter(candidate.job.rests_on, self._session.running(candidate.job)), None)
+                if other := driver and self._session.candidates.of(driver):
+                    yield self._take(other, then)  # The job may be free to leave at once, though not in part.
         finally:
             trial.restore(unit)
             self._cost = before

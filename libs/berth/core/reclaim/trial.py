@@ -88,11 +88,11 @@ class Trial:
         return [[step for steps in way for step in steps] for way in ways]
 
     def _steps(self, unit: list[Candidate]) -> list[list[Step]]:
-        """Surplus pods go one by one, and a minimum whole."""
+        """Surplus pods go one by one, and a minimum whole. A driver may take its whole job at once."""
         job, account, pods = unit[0].job, unit[0].account, [victim.pod for victim in unit]
         if len(pods) == 1 or self.session.running(job):
             return [[Step(account, pod.requests) for pod in pods]]
-        ways = []
+        ways = [[Step(account, total(pod.requests for pod in pods))]] if any(map(job.rests_on, pods)) else []
         for core in reversed((len(pods) > job.minimum and Roster(job, pods).choices()) or [pods]):
             inside = set(map(id, core))
             surplus = [Step(account, pod.requests) for pod in pods if id(pod) not in inside]

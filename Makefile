@@ -5,16 +5,19 @@ DATA ?=
 UV := $(shell uv --version >/dev/null 2>&1 && echo uv || echo .tools/uv/bin/uv)
 BIN := .venv/bin
 
-.PHONY: help run test lint bench proto setup tools
+.PHONY: help run test e2e lint bench proto asyncapi setup tools
 
 help: ## list these targets
-	@sed -n 's/^\([a-z]*\):.*## /\1	/p' $(MAKEFILE_LIST)
+	@sed -n 's/^\([a-z0-9]*\):.*## /\1	/p' $(MAKEFILE_LIST)
 
 run: setup ## start the services on the example cluster, and show a reclaim that settles
 	@$(BIN)/berth demo
 
 test: tools ## run the tests; ARGS goes to pytest
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --ignore=tests/e2e $(ARGS)
+
+e2e: tools ## gate, release and evict pods on a real control plane, with the chart's rights
+	$(BIN)/pytest tests/e2e $(ARGS)
 
 lint: setup ## check style, types and the import contracts
 	$(BIN)/ruff check .
@@ -31,6 +34,9 @@ bench: tools ## run every benchmark; DATA is the folder of their inputs
 
 proto: setup ## compile the description of Karmada's protocol, after an edit to it
 	cd services/berth_gateway/karmada && $(CURDIR)/$(BIN)/python -m grpc_tools.protoc -I. -oestimator.binpb estimator.proto
+
+asyncapi: setup ## write docs/asyncapi.json again, after a change to a message
+	$(BIN)/python -m tools.asyncapi > docs/asyncapi.json
 
 # Compiled here because, where Python may not cache bytecode, compiling is most of a command's time.
 setup: $(filter .tools/%,$(UV)) ## install berth and its development tools into .venv

@@ -76,12 +76,12 @@ def _provider(service: str, exporters: Sequence[str]) -> TracerProvider:
     resource = Resource.create({SERVICE_NAME: service}).merge(OTELResourceDetector().detect())
     provider = TracerProvider(resource=resource, shutdown_on_exit=False)
     delay = None if "OTEL_BSP_SCHEDULE_DELAY" in os.environ else 1000
-    for exporter in filter(None, map(_exporter, exporters)):
-        provider.add_span_processor(BatchSpanProcessor(_Quiet(exporter), schedule_delay_millis=delay))
+    for exporter in filter(None, map(span_exporter, exporters)):
+        provider.add_span_processor(BatchSpanProcessor(exporter, schedule_delay_millis=delay))
     return provider
 
 
-def _exporter(name: str) -> SpanExporter | None:
+def span_exporter(name: str) -> SpanExporter | None:
     if name == "console":
         return ConsoleSpanExporter(out=sys.stderr)  # stdout is for answers
     if name == "otlp":
@@ -89,8 +89,7 @@ def _exporter(name: str) -> SpanExporter | None:
         protocol = next(filter(None, map(os.environ.get, variables)), "")
         name = "otlp_proto_grpc" if protocol == "grpc" else "otlp_proto_http"
     for entry in entry_points(group="opentelemetry_traces_exporter", name=name):
-        exporter: SpanExporter = entry.load()()
-        return exporter
+        return _Quiet(entry.load()())
     log.warning("trace exporter %r is not installed; there are otlp (http), zipkin_json and console", name)
     return None
 

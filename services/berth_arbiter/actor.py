@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from berth.bus.errors import UnavailableError
 from berth.bus.lease import Lease
@@ -14,6 +14,7 @@ from berth.core.enforcement.orders import Lift, Orders, orders
 from berth.core.enforcement.policy import Policy
 from berth.core.model.cluster import Cluster
 from berth.core.model.decisions import Accounts
+from berth.core.model.pods import Pod
 from berth.kubernetes import pods
 from berth.kubernetes.api import Api, RefusedError
 from berth_arbiter.evictor import Evictor
@@ -46,12 +47,12 @@ class Actor:
         """Why a pod that was gated now might not be released; empty when all is well."""
         return "its sessions fail" if time.monotonic() > self._trusted_until else self._powerless
 
-    async def run(self) -> None:
+    async def run(self, evicted: Callable[[Pod], None]) -> None:
         try:
             await race(
                 persist("checking the right to patch pods", self._check_rights, pause=_RETRY),
                 persist("releasing pods", self._release, pause=0),
-                self._evictor.run(),
+                self._evictor.run(evicted),
                 self._teller.run(),
             )
         finally:

@@ -90,12 +90,18 @@ class Arbiter:
             (messages.GateQuestion, self._gate),
             (messages.GuideQuestion, guide.pod),
             (messages.TurnQuestion, guide.group),
+            (messages.StandingQuestion, guide.decisions),
         )
         async with (
             answering(self._bus, self._replica.name, *dry_runs, limit=_DRY_RUNS),
             answering(self._bus, self._replica.name, *others),
         ):
-            await race(self._sessions.run(), *([self._actor.run()] if self._actor else []))
+            recorder = self._sessions.recorder
+            await race(
+                recorder.run([standing.event for standing in self._books.ledger.standing]),
+                self._sessions.run(),
+                *([self._actor.run(recorder.evicted)] if self._actor else []),
+            )
 
     def _scene(self, basis: Basis, fairness: bool | None = None) -> Scene:
         self._books.lease.check()
@@ -119,12 +125,12 @@ class Arbiter:
         if not self._actor or self._actor.unfit:
             cause = self._actor.unfit if self._actor else "it runs without --act"
             return answer(basis, Gating(False, cause=f"the arbiter would not release it: {cause}"))
-        if pod.job and not cluster.groups_of(pod.job) and pod.job not in cluster.jobs:
-            (
-                cluster,
-                basis,
-            ) = await self._replica.fresh()  # its group, which may name the queue, may be just as new
-        return answer(basis, gating(cluster, pod, self._actor.policy))
+        found = gating(cluster, pod, self._actor.policy)
+        if not found.gate and pod.job and not cluster.groups_of(pod.job) and pod.job not in cluster.jobs:
+            # Its group, which may name the queue, may be too new to have arrived.
+            cluster, basis = await self._replica.fresh()
+            found = gating(cluster, pod, self._actor.policy)
+        return answer(basis, found)
 
     async def _plan(self, question: messages.PlanQuestion) -> Answer[Planned]:
         cluster, basis = await self._replica.fresh()

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 from opentelemetry import trace
 
-from berth import telemetry
+from berth import metrics, telemetry
 from berth.bus.connection import Bus, Headers
 from berth.bus.errors import UnavailableError
 from berth.bus.internal import AccountQuestion, Scene, ScreenQuestion
@@ -26,6 +26,7 @@ from berth.core.packing.reservations import used_up
 from berth.core.reclaim.planner import plan
 from berth_arbiter.books import Books
 from berth_arbiter.news import Press, announced
+from berth_arbiter.recorder import Recorder
 
 if TYPE_CHECKING:
     from berth_arbiter.actor import Actor
@@ -35,10 +36,17 @@ log = logging.getLogger(__name__)
 _DEBOUNCE = 0.05
 _FIRST_RETRY, _LAST_RETRY = 0.1, 2.0
 _STEP_TIMEOUT = 10.0  # a replica that has frozen must not hold up decisions for long
+_DURATION = metrics.meter.create_histogram(
+    "berth.session.duration",
+    "s",
+    "Of a scheduling session.",
+    explicit_bucket_boundaries_advisory=metrics.SECONDS,
+)
 
 
 async def deliberate(bus: Bus, cluster: Cluster, scene: Scene, slack: float = SLACK) -> Plan:
     """The same as `decide`, with the estimator and the queue service each doing its step."""
+    asyncio.get_running_loop().run_in_executor(None, lambda: cluster.occupancy)  # ready when the others are
     screening = (await ask(bus, cluster.name, ScreenQuestion(scene, timeout=_STEP_TIMEOUT), Screening)).result
     question = AccountQuestion(scene, screening, timeout=_STEP_TIMEOUT)
     accounts = (await ask(bus, cluster.name, question, Accounts)).result
@@ -51,8 +59,10 @@ async def deliberate(bus: Bus, cluster: Cluster, scene: Scene, slack: float = SL
 class Sessions:
     def __init__(self, bus: Bus, replica: Replica, books: Books, actor: "Actor | None") -> None:
         self._bus, self._replica, self._books, self._actor = bus, replica, books, actor
+        self.recorder = Recorder(bus, replica)
         self._causes: deque[Headers] = deque(maxlen=32)
         self._due = asyncio.Event()
+        self._requested = 0.0  # when the next session was first called for
         self._waiters: list[asyncio.Future[Exception | None]] = []
         self._decided: Revision | None = None
         self.failure: Exception | None = None
@@ -64,6 +74,8 @@ class Sessions:
         """A session will start soon. `cause` is the span of the change that calls for it."""
         self._causes.append(cause)
         self._decided = None
+        if not self._due.is_set():
+            self._requested = time.monotonic()
         self._due.set()
 
     async def reach(self, revision: Revision) -> None:
@@ -80,22 +92,25 @@ class Sessions:
         while True:
             self._due.clear()
             waiters, self._waiters = self._waiters, []
-            failure = None
+            began, failure = time.monotonic(), None
             try:
                 next_check = await self._session()
                 complaints.clear()
                 pause, retry = None if next_check is None else next_check - time.time(), _FIRST_RETRY
             except Exception as error:
                 complaints.add(failure := error)
+                self.recorder.stand_down()
                 if self._actor:
                     self._actor.stand_down()
                 pause, retry, self._decided = retry, min(2 * retry, _LAST_RETRY), None
             self.failure = failure
+            labels = {metrics.CLUSTER: self._replica.name, "outcome": "failed" if failure else "ok"}
+            _DURATION.record(time.monotonic() - began, labels)
             for waiter in waiters:
                 if not waiter.done():
                     waiter.set_result(failure)
             await wait_for(self._due, pause)
-            await asyncio.sleep(_DEBOUNCE)
+            await asyncio.sleep(max(0, self._requested + _DEBOUNCE - time.monotonic()))
 
     async def _session(self) -> float | None:
         """Returns when time alone calls for the next one."""
@@ -113,6 +128,7 @@ class Sessions:
                 press = Press(ledger, cluster, basis.revision, now, telemetry.trace_id())
                 new = replace(announced(press, made.decisions), memory=made.memory, reservations=reservations)
                 await self._books.enter(replace(new, progress=progress))
+                self.recorder.decided(cluster, made)
                 stored = self._books.ledger
                 again = await self._actor.follow(cluster, stored, made.accounts) if self._actor else None
                 self._decided = basis.revision

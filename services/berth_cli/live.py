@@ -58,7 +58,7 @@ def context(args: Namespace) -> Context:
         return Context()
     try:
         contexts, current = list_kube_config_contexts(kubeconfig)
-        chosen = {entry["name"]: entry for entry in contexts}[args.context or current["name"]]
+        chosen = {entry["name"]: entry for entry in contexts}[args.context or (current or {})["name"]]
         return Context(str(chosen["name"]), str(chosen["context"].get("namespace") or "default"))
     except Exception:  # `with_api` names what is wrong with the file
         return Context(args.context or "default")

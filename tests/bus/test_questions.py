@@ -5,6 +5,7 @@ import random
 import nats
 import pytest
 
+from berth.bus import questions
 from berth.bus.errors import BusyError, StaleError, UnavailableError
 from berth.bus.messages import Basis, ExplainQuestion, Revision
 from berth.bus.questions import answer, answering, ask
@@ -12,6 +13,10 @@ from berth.bus.questions import answer, answering, ask
 BASIS = Basis("c", Revision("e", 7), 0.5)
 SUBJECT = "berth.v1.explain.c"
 LARGE = random.Random(1).randbytes(3_000_000).hex()  # still several messages when deflated
+
+
+class Step(ExplainQuestion, frozen=True):
+    service, topic = "estimator", "screen"
 
 
 async def echo(question):
@@ -66,11 +71,34 @@ async def test_a_bad_request_is_told_the_place_and_the_cause(plain, body, header
 
 
 async def test_questions_and_answers_above_the_message_limit_go_whole_to_one_replica(bus):
-    async with answering(bus, "c", (ExplainQuestion, echo)), answering(bus, "c", (ExplainQuestion, echo)):
-        answers = await asyncio.gather(
-            *(ask(bus, "c", ExplainQuestion(f"{i}{LARGE}"), str) for i in range(3))
-        )
+    async with answering(bus, "c", (Step, echo)), answering(bus, "c", (Step, echo)):
+        answers = await asyncio.gather(*(ask(bus, "c", Step(f"{i}{LARGE}"), str) for i in range(3)))
     assert [reply.result == f"{i}{LARGE}" for i, reply in enumerate(answers)] == [True] * 3
+
+
+@pytest.mark.parametrize("kind", [Step, ExplainQuestion], ids=["replica", "deposed-leader"])
+async def test_a_frozen_process_keeps_no_question_from_a_live_one(bus, kind, monkeypatch):
+    monkeypatch.setattr(questions, "_AGAIN", 0.05)
+
+    async def frozen(_):
+        await asyncio.Future()
+
+    async with answering(bus, "c", (kind, frozen)), answering(bus, "c", (kind, echo)):
+        answers = await asyncio.gather(*(ask(bus, "c", kind("a", timeout=5), str) for _ in range(20)))
+    assert [reply.result for reply in answers] == ["a"] * 20
+
+
+async def test_a_slow_replica_works_on_a_repeated_question_once(bus, monkeypatch):
+    monkeypatch.setattr(questions, "_AGAIN", 0.02)
+    begun = []
+
+    async def slow(question):
+        begun.append(question.job)
+        await asyncio.sleep(0.3)
+        return answer(BASIS, len(begun))
+
+    async with answering(bus, "c", (Step, slow)):
+        assert (await ask(bus, "c", Step("a"), int)).result == 1
 
 
 async def test_past_its_limit_a_replica_says_busy_at_once(bus):

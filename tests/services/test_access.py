@@ -11,7 +11,7 @@ from berth.bus import subjects
 from berth.bus.connection import open_bus
 from berth.client import BadRequestError, BusSettings, UnavailableError, connect
 from tests.support.servers import HOST, Nats, program
-from tests.support.stack import SERVICES, Local, borrowed, take, until, workload
+from tests.support.stack import SERVICES, Local, borrowed, recorded, take, until, workload
 
 
 def topics(names):
@@ -23,19 +23,22 @@ def api(verbs, stream):
 
 
 KEY, BUCKET, JOURNAL = "$KV.berth_v1_default", "KV_berth_v1_default", "berth_v1_decisions_default"
+USAGE = "berth_v1_usage_default"
 DECISIONS, CURSORS = "berth.v1.decisions.default.*", f"{KEY}.cursor.*"
 REPLICA = topics("head snapshot") + api("INFO MSG.GET", BUCKET)
 ROLES = {
     "sync": ([*topics("state"), f"{KEY}.sync", *api("CREATE INFO MSG.GET", BUCKET)], topics("head snapshot")),
-    "estimator": (REPLICA, topics("state estimate capacity unschedulable screen place")),
+    "estimator": (REPLICA, topics("state estimate capacity unschedulable room screen place")),
     "queues": (REPLICA, topics("state queues check account")),
     "arbiter": (
         REPLICA + topics("screen account place") + api("PURGE", BUCKET) + api("CREATE INFO", JOURNAL)
-        + [DECISIONS, "berth.v1.evictions.default.*", f"{KEY}.arbiter", f"{KEY}.ledger.>"],
-        topics("state plan explain reserve release reservations ready guide turn"),
+        + [DECISIONS, "berth.v1.evictions.default.*", f"{KEY}.arbiter", f"{KEY}.ledger.>"]
+        + ["berth.v1.usage.default.*", *api("CREATE INFO", USAGE)],
+        topics("state plan explain reserve release reservations ready guide turn standing gate"),
     ),
     "subscriber": (
-        topics("ready estimate") + api("INFO MSG.GET", JOURNAL) + api("INFO MSG.GET", BUCKET) + [CURSORS],
+        topics("ready estimate") + api("INFO MSG.GET", JOURNAL) + api("INFO MSG.GET", BUCKET) + [CURSORS]
+        + api("INFO MSG.GET", USAGE),
         [DECISIONS],
     ),
 }  # fmt: skip
@@ -79,6 +82,7 @@ async def test_each_role_works_with_only_its_own_permissions(guarded, tmp_path):
         async with local.client.subscribe(durable="d", cluster="default") as events:
             assert (await take(events, 1))[0].verdict == "claim"
         assert (await local.client.estimate([workload(9)], clusters=["default"])).estimates[0].sets == 0
+        await until(lambda: recorded(local.client))
         assert "Violation" not in guarded.output()
 
 

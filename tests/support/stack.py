@@ -91,6 +91,12 @@ async def until(probe, seconds=30):
         await asyncio.sleep(0.05)
 
 
+async def recorded(client, cluster="default"):
+    """The last hour's use, or None while nothing is recorded."""
+    usage = await client.usage(3600, cluster=cluster)
+    return usage if usage.recorded else None
+
+
 async def refusal(call, kind, words=""):
     """Waits until an async call fails in this way."""
 

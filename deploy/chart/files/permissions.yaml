@@ -1,7 +1,7 @@
 # What each role may do on the bus, for one cluster.
 #   asks, answers: topics of berth.v1.<topic>.<cluster> that it publishes, and that it subscribes to
 #   keys: what it writes in the cluster's bucket
-#   bucket, journal: JetStream's calls on the bucket, and on the stream of decisions
+#   bucket, journal, usage: JetStream's calls on the bucket, the stream of decisions, and that of the queues' use
 # A role of `services` is for its own cluster. What `callers` gives, the hub's users have for every cluster of the
 # bus, and a member's for their own. A leaf node lets only the callers' traffic through.
 services:
@@ -12,7 +12,7 @@ services:
     bucket: [CREATE, INFO, MSG.GET]
   estimator:
     asks: [head, snapshot]
-    answers: [state, estimate, screen, place, capacity, unschedulable]
+    answers: [state, estimate, screen, place, capacity, unschedulable, room]
     bucket: [INFO, MSG.GET]
   queues:
     asks: [head, snapshot]
@@ -20,11 +20,12 @@ services:
     bucket: [INFO, MSG.GET]
   arbiter:
     asks: [head, snapshot, screen, account, place]
-    answers: [state, plan, explain, reserve, release, reservations, ready, guide, turn, gate]
-    writesEvents: [decisions, evictions]
+    answers: [state, plan, explain, reserve, release, reservations, ready, guide, turn, gate, standing]
+    writesEvents: [decisions, evictions, usage]
     keys: [arbiter, ledger.>]
     bucket: [INFO, MSG.GET, PURGE]
     journal: [CREATE, INFO]
+    usage: [CREATE, INFO]
   gateway:
     asks: [guide, turn, gate, check]
 callers:
@@ -35,9 +36,10 @@ callers:
   karmada:
     asks: [capacity, unschedulable]
   client:
-    asks: [estimate, queues, check, plan, explain, reserve, release, reservations, ready]
+    asks: [estimate, queues, check, plan, explain, reserve, release, reservations, ready, room, standing, head, snapshot]
     readsEvents: [decisions]
     keys: [cursor.*]
     bucket: [INFO, MSG.GET]
     journal: [INFO, MSG.GET]
+    usage: [INFO, MSG.GET]
     listsClusters: true

@@ -35,6 +35,7 @@ JetStream's own subjects do not cross a leaf link. `mappings` turns them into th
 {{- range $role.keys }}{{ $stored = append $stored (printf "$KV.berth_v1_%s.%s" $cluster .) }}{{ end }}
 {{- range $role.bucket }}{{ $stored = append $stored (printf "$JS.API.STREAM.%s.KV_berth_v1_%s" . $cluster) }}{{ end }}
 {{- range $role.journal }}{{ $stored = append $stored (printf "$JS.API.STREAM.%s.berth_v1_decisions_%s" . $cluster) }}{{ end }}
+{{- range $role.usage }}{{ $stored = append $stored (printf "$JS.API.STREAM.%s.berth_v1_usage_%s" . $cluster) }}{{ end }}
 {{- range $subject := $stored }}
   {{- if $behindLeaf }}
     {{- $remote := printf "$JS.%s.API.%s" $cluster (trimPrefix "$JS.API." $subject) }}

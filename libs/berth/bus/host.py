@@ -2,6 +2,7 @@
 
 import asyncio
 import contextvars
+import gc
 import logging
 import signal
 from collections.abc import Callable, Coroutine
@@ -11,9 +12,10 @@ from functools import partial
 from typing import Any, TypeVar
 
 from berth import telemetry
-from berth.bus import subjects
+from berth.bus import gauges, subjects
 from berth.bus.connection import Bus
 from berth.bus.errors import NotFoundError, UnavailableError
+from berth.bus.logs import start_logging
 from berth.bus.replica import Replica
 from berth.bus.settings import Address, BusSettings, ServiceSettings
 from berth.bus.streams import cluster_names
@@ -47,11 +49,12 @@ async def run_service(
     unready: Callable[[], str] = str,
 ) -> None:
     """Does the work until SIGTERM or SIGINT. For the probes, `unready` says what the work still lacks."""
-    logging.basicConfig(level=logging.INFO, format=f"%(asctime)s %(levelname)s {name}: %(message)s")
+    start_logging(name)
     stop = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
 
+    gc.freeze()  # or every full collection would walk all that has been imported
     bus = Bus(settings)
 
     async def connected() -> None:
@@ -81,7 +84,8 @@ async def run_for_clusters(
 
     async def follow(bus: Bus, cluster: str) -> None:
         replica = replicas[cluster] = Replica(bus, cluster, settings.stale_after)
-        await race(replica.follow(), serve(bus, replica))
+        with gauges.showing(replica):
+            await race(replica.follow(), serve(bus, replica))
 
     async def discover(bus: Bus) -> None:
         for cluster in {*(settings.clusters or await cluster_names(bus))} - tasks.keys():

@@ -1,10 +1,9 @@
 """The stream of a cluster's decisions, and of the evictions that they call for."""
 
 import asyncio
-import logging
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from msgspec.structs import replace
 from opentelemetry.util.types import AttributeValue
@@ -12,16 +11,11 @@ from opentelemetry.util.types import AttributeValue
 from berth import telemetry
 from berth.bus import codec, subjects
 from berth.bus.connection import Bus, Headers
-from berth.bus.errors import BadRequestError
 from berth.bus.lease import Lease
 from berth.bus.ledger import Outbox
 from berth.bus.messages import Event, Eviction
-from berth.bus.streams import ConflictError, MissingStreamError, Stored, Stream
+from berth.bus.streams import ConflictError, Log, MissingStreamError
 from berth.core.model.reasons import Reason
-
-log = logging.getLogger(__name__)
-
-T = TypeVar("T")
 
 _SECOND = 10**9
 _WINDOW = 128  # messages on their way at once
@@ -34,7 +28,7 @@ class _Entry(NamedTuple):
     headers: Headers
 
 
-class Journal(Stream):
+class Journal(Log):
     def __init__(self, bus: Bus, cluster: str) -> None:
         super().__init__(bus, subjects.decision_stream(cluster))
         self._cluster = cluster
@@ -76,13 +70,17 @@ class Journal(Stream):
                     latest[found.claim, found.kind] = found
         return list(latest.values())
 
-    def read(self, stored: Stored, kind: type[T]) -> T | None:
-        place = f"message {stored.seq} of stream {self._name}"
-        try:
-            return codec.decode(codec.unpack(stored.data, stored.headers, place), kind, place)
-        except BadRequestError as error:
-            log.warning("skipping %s", error)
-            return None
+    async def latest_evictions(self, after: int, last: int, count: int) -> list[Eviction]:
+        """The last `count` between two positions, oldest first. NATS reads only forwards, so this bisects."""
+        if after >= last or count <= 0:
+            return []
+        first = await self.after(after, subjects.evictions(self._cluster, None))
+        if first is None or first.seq > last:
+            return []
+        middle = (first.seq + last) // 2
+        later = await self.latest_evictions(middle, last, count)
+        earlier = await self.latest_evictions(first.seq, middle, count - len(later))
+        return [*filter(None, [self.read(first, Eviction)]), *earlier, *later][-count:]
 
     async def _entry(self, subject: str, value: Event | Eviction, identity: str, trace: Headers) -> _Entry:
         parts, headers = await codec.pack(codec.encode(value), self.part_size)

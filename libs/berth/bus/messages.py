@@ -15,11 +15,12 @@ from berth.core.model.quantities import Resources
 from berth.core.model.queues import Queue
 from berth.core.model.reasons import Reason
 from berth.core.model.selectors import Selector
-from berth.core.model.workloads import Workload
+from berth.core.model.workloads import Component, Workload
 
 T = TypeVar("T")
 
 TIMEOUT = 30.0
+_MOST_COMPONENTS = 1000
 Count = Annotated[int, Meta(ge=1, le=2**31 - 1)]
 
 
@@ -244,6 +245,10 @@ def _check_amounts(value: object, place: str) -> None:
     """Every integer in a workload is a count or an amount, which the core keeps in 64 bits."""
     if isinstance(value, int) and not 0 <= value < 2**63:
         raise ValueError(f"Expected `int` from 0 to 2**63 - 1 - at `{place}`")
+    if isinstance(value, Workload) and len(value.components) > _MOST_COMPONENTS:
+        raise ValueError(f"Expected at most {_MOST_COMPONENTS} components - at `{place}`")
+    if isinstance(value, Component) and value.replicas >= 2**31:
+        raise ValueError(f"Expected at most 2**31 - 1 replicas - at `{place}`")
     if isinstance(value, msgspec.Struct):
         for name, part in zip(value.__struct_encode_fields__, msgspec.structs.astuple(value), strict=True):
             _check_amounts(part, f"{place}.{name}")

@@ -1,15 +1,21 @@
-"""The two HTTP probes of a service: /healthz while its event loop turns, and /readyz while it can work."""
+"""A service's HTTP listener: /healthz while its event loop turns, /readyz while it can work, and /metrics."""
 
 import asyncio
 from collections.abc import Callable
 
 from aiohttp import web
 
+from berth import metrics
 from berth.bus.errors import BadRequestError
 
 
 async def serve_probes(address: tuple[str, int], unready: Callable[[], str]) -> None:
     """`unready` says what the service is waiting for, or nothing."""
+    scrape = metrics.exposition()
+
+    async def measured(_: web.Request) -> web.Response:
+        body = await asyncio.to_thread(scrape)
+        return web.Response(body=body, headers={"Content-Type": "text/plain; version=0.0.4; charset=utf-8"})
 
     async def alive(_: web.Request) -> web.Response:
         return web.Response(text="ok\n")
@@ -19,7 +25,7 @@ async def serve_probes(address: tuple[str, int], unready: Callable[[], str]) -> 
         return web.Response(text=f"{why or 'ok'}\n", status=503 if why else 200)
 
     app = web.Application()
-    app.add_routes([web.get("/healthz", alive), web.get("/readyz", ready)])
+    app.add_routes([web.get("/healthz", alive), web.get("/readyz", ready), web.get("/metrics", measured)])
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
     await runner.setup()
     try:

@@ -113,6 +113,18 @@ class Stream:
 V = TypeVar("V")
 
 
+class Log(Stream):
+    """A stream that is read from one message to the next."""
+
+    def read(self, stored: Stored, kind: type[V]) -> V | None:
+        place = f"message {stored.seq} of stream {self._name}"
+        try:
+            return codec.decode(codec.unpack(stored.data, stored.headers, place), kind, place)
+        except BadRequestError as error:
+            log.warning("skipping %s", error)
+            return None
+
+
 class Bucket(Stream):
     """A cluster's key-value bucket."""
 

@@ -48,6 +48,15 @@ def evictions(cluster: str, job: str | None) -> str:
     return f"{subject('evictions', cluster)}.{'*' if job is None else token(job)}"
 
 
+def usage(cluster: str, start: float | None) -> str:
+    """A period goes by its start, in milliseconds."""
+    return f"{subject('usage', cluster)}.{'*' if start is None else int(start * 1000)}"
+
+
+def usage_stream(cluster: str) -> str:
+    return f"berth_v1_usage_{cluster_token(cluster)}"
+
+
 def decision_stream(cluster: str) -> str:
     return f"berth_v1_decisions_{cluster_token(cluster)}"
 

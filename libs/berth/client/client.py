@@ -4,6 +4,7 @@
 # ruff: noqa: ASYNC109
 
 import asyncio
+import time
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from typing import TypeVar
@@ -12,11 +13,15 @@ from berth import telemetry
 from berth.bus import messages
 from berth.bus.connection import Bus, NobodyListensError, open_bus
 from berth.bus.errors import BadRequestError, BerthError, FellBehindError, UnavailableError
+from berth.bus.internal import HeadQuestion, SnapshotQuestion
 from berth.bus.journal import Journal
+from berth.bus.ledger import PromiseReader
 from berth.bus.messages import TIMEOUT, AddedNodes, Answer, Basis, Estimates, Eviction, Planned, Question
+from berth.bus.pages import unpaged
 from berth.bus.questions import ask
 from berth.bus.settings import BusSettings
-from berth.bus.streams import cluster_names
+from berth.bus.streams import Bucket, cluster_names
+from berth.bus.usage import UsageLog
 from berth.client.subscription import Subscription
 from berth.core.enforcement.gating import Gating
 from berth.core.model.cluster import AnyRecord
@@ -27,8 +32,11 @@ from berth.core.model.pods import Pod
 from berth.core.model.queues import Queue
 from berth.core.model.reasons import Reason
 from berth.core.model.selectors import Selector
+from berth.core.model.snapshots import Snapshot
+from berth.core.model.usage import Usage
 from berth.core.model.workloads import Workload
 from berth.core.packing.estimate import ranked, unknown
+from berth.core.queues.usage import summed
 
 T = TypeVar("T")
 
@@ -150,9 +158,31 @@ class Client:
         question = messages.ExplainQuestion(job, fairness, timeout=self._timeout)
         return await self._ask(cluster, question, Explanation)
 
+    async def snapshot(self, *, cluster: str | None = None) -> Answer[Snapshot]:
+        """What the next session would decide on. Of the services it needs only sync."""
+        name = cluster or await self._only_cluster()
+        await self._ask(name, HeadQuestion(True, timeout=self._timeout), bool)
+        promises = await PromiseReader(Bucket(self._bus, name)).read()  # never ahead of the state
+        pages = await self._ask(name, SnapshotQuestion(timeout=self._timeout), list[bytes])
+        records = await asyncio.to_thread(tuple, unpaged(pages.result, f"the snapshot of cluster {name}"))
+        saved = Snapshot(
+            cluster=name,
+            time=time.time(),
+            memory=promises.memory,
+            reservations=promises.reservations,
+            records=records,
+        )
+        return Answer(name, pages.revision, pages.age, result=saved)
+
     async def evictions(self, job: str, *, cluster: str | None = None) -> list[Eviction]:
         """The stored claims that took pods of `namespace/name`, oldest first. The job need not exist now."""
         return await Journal(self._bus, cluster or await self._only_cluster()).evictions(job)
+
+    async def usage(self, seconds: float, *, cluster: str | None = None) -> Usage:
+        """What each queue used in the last `seconds`, as far as it was recorded."""
+        now, record = time.time(), UsageLog(self._bus, cluster or await self._only_cluster())
+        since = max(0, now - seconds)
+        return summed(await record.periods(since), since, now)
 
     async def wait_ready(self, *, cluster: str | None = None, timeout: float | None = None) -> Basis:
         """Returns once all four services have decided on the current state and published the result."""

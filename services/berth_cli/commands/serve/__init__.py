@@ -40,7 +40,9 @@ def add_settings(parser: options.Parser) -> None:
 
 
 def add_probes(parser: options.Parser) -> None:
-    parser.flag("--probes", type=options.address, metavar="HOST:PORT", help="serve /healthz and /readyz")
+    parser.flag(
+        "--probes", type=options.address, metavar="HOST:PORT", help="serve /healthz, /readyz, /metrics"
+    )
 
 
 def settings(args: Namespace) -> ServiceSettings:

@@ -1,0 +1,87 @@
+"""The bus, and each cluster's services, tried with questions that any client may ask."""
+
+import asyncio
+from collections.abc import Awaitable
+
+from berth.bus.messages import Answer, Basis
+from berth.client import BerthError, BusSettings, Client, StaleError, UnavailableError, connect
+from berth.core.model.workloads import Workload
+from berth.core.reclaim.shortage import some
+from berth_cli.doctor import Finding
+
+
+async def examine(bus: BusSettings, cluster: str | None, patience: float) -> list[Finding]:
+    try:
+        async with connect(bus, name="berth-cli", timeout=patience) as client:
+            names = [cluster] if cluster else await client.clusters()
+            if not names:
+                return [
+                    Finding(
+                        "bus", "failed", "NATS answers, but no cluster is on it.", "Start `berth serve sync`."
+                    )
+                ]
+            found = await asyncio.gather(*(_cluster(client, name) for name in names))
+    except UnavailableError as error:
+        remedy = "Check that nats-server runs with JetStream, and the address and BERTH_NATS_* credentials."
+        return [Finding("bus", "failed", str(error), remedy)]
+    return [Finding("bus", "ok", "NATS answers."), *(finding for findings in found for finding in findings)]
+
+
+async def _cluster(client: Client, name: str) -> list[Finding]:
+    estimator, queues, arbiter = await asyncio.gather(
+        _tried(_estimate(client, name)),
+        _tried(client.queues(cluster=name)),
+        _tried(client.reservations(cluster=name)),
+    )
+    replies = {"estimator": estimator, "queues": queues, "arbiter": arbiter}
+    findings = [_state(name, list(replies.values())), *(_service(name, *item) for item in replies.items())]
+    if isinstance(queues, Answer):
+        if faults := [problem.message for problem in queues.result.problems if problem.code != "unreadable"]:
+            findings.append(
+                Finding(f"{name}: queue tree", "failed", faults[0], "`berth check` lists every fault.")
+            )
+        if all(isinstance(reply, Basis) for reply in replies.values()):
+            findings.append(_sessions(name, await _tried(client.wait_ready(cluster=name))))
+    return findings
+
+
+async def _tried(question: Awaitable[Basis]) -> Basis | BerthError:
+    try:
+        return await question
+    except BerthError as error:
+        return error
+
+
+async def _estimate(client: Client, name: str) -> Basis:
+    reply = await client.estimate([Workload("default", "doctor", ())], clusters=[name], fresh=True)
+    if reply.bases:
+        return reply.bases[0]
+    cause = reply.estimates[0].reasons[0].message
+    raise (UnavailableError if "estimator service" in cause else StaleError)(cause)
+
+
+def _service(cluster: str, service: str, reply: Basis | BerthError) -> Finding:
+    if isinstance(reply, Basis | StaleError):
+        return Finding(f"{cluster}: {service}", "ok", "It answers.")
+    remedy = f"Start `berth serve {service}` for this cluster, or read its log."
+    return Finding(f"{cluster}: {service}", "failed", str(reply), remedy)
+
+
+def _state(cluster: str, replies: list[Basis | BerthError]) -> Finding:
+    check = f"{cluster}: state"
+    if bases := [reply for reply in replies if isinstance(reply, Basis)]:
+        basis = max(bases, key=lambda basis: basis.age)
+        if basis.incomplete:
+            remedy = "Let sync's service account list and watch what is named, or correct the object."
+            return Finding(check, "failed", f"Sync cannot read: {some([*basis.incomplete])}", remedy)
+        return Finding(check, "ok", f"Sync vouched for revision {basis.revision} {basis.age:.1f} s ago.")
+    if stale := next((reply for reply in replies if isinstance(reply, StaleError)), None):
+        remedy = "Start `berth serve sync` for this cluster, or read its log. Nothing is decided meanwhile."
+        return Finding(check, "failed", str(stale), remedy)
+    return Finding(check, "skipped", "No service can say how old it is.")
+
+
+def _sessions(cluster: str, reply: Basis | BerthError) -> Finding:
+    if isinstance(reply, Basis):
+        return Finding(f"{cluster}: sessions", "ok", "The decisions on the current state are published.")
+    return Finding(f"{cluster}: sessions", "failed", str(reply), "Read the arbiter's log.")

@@ -74,7 +74,7 @@ async def test_a_subscriber_is_told_once_that_it_fell_behind_retention(client, j
     await publish(journal, *"abcd")
     async with client.subscribe(durable="slow") as events:
         assert await ids(events, 1) == "a"
-    await journal.purge(">", before=4)
+    await journal.trim(">", before=4)
     with pytest.raises(FellBehindError, match="older than the stream keeps"):
         async with client.subscribe(durable="slow") as events:
             await take(events, 1)

@@ -31,7 +31,7 @@ ROLES = {
     "estimator": (REPLICA, topics("state estimate capacity unschedulable room screen place")),
     "queues": (REPLICA, topics("state queues check account")),
     "arbiter": (
-        REPLICA + topics("screen account place") + api("PURGE", BUCKET) + api("CREATE INFO", JOURNAL)
+        REPLICA + topics("screen account place") + api("MSG.DELETE", BUCKET) + api("CREATE INFO", JOURNAL)
         + [DECISIONS, "berth.v1.evictions.default.*", f"{KEY}.arbiter", f"{KEY}.ledger.>"]
         + ["berth.v1.usage.default.*", *api("CREATE INFO", USAGE)],
         topics("state plan explain reserve release reservations ready guide turn standing gate"),

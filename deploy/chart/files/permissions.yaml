@@ -23,7 +23,7 @@ services:
     answers: [state, plan, explain, reserve, release, reservations, ready, guide, turn, gate, standing]
     writesEvents: [decisions, evictions, usage]
     keys: [arbiter, ledger.>]
-    bucket: [INFO, MSG.GET, PURGE]
+    bucket: [INFO, MSG.GET, MSG.DELETE]
     journal: [CREATE, INFO]
     usage: [CREATE, INFO]
   gateway:

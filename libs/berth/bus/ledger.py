@@ -70,7 +70,7 @@ async def store(bucket: Bucket, lease: Lease, ledger: Ledger) -> int:
 
 async def sweep(bucket: Bucket, position: int) -> None:
     with suppress(UnavailableError):  # the next sweep removes these too
-        await bucket.purge(subjects.bucket_key(bucket.cluster, "ledger.>"), before=position)
+        await bucket.trim(subjects.bucket_key(bucket.cluster, "ledger.>"), before=position)
 
 
 async def load(bucket: Bucket, pointer: Pointer, kind: type[P]) -> P | None:

@@ -91,8 +91,10 @@ class Stream:
         except NobodyListensError:
             raise MissingStreamError(f"stream {self._name} is not available") from None
 
-    async def purge(self, subject: str, before: int) -> None:
-        await self._api("PURGE", filter=subject, seq=before)
+    async def trim(self, subject: str, before: int) -> None:
+        """One by one: a restarted cluster of NATS 2.9.10 replays any purge as one of the whole stream."""
+        while (oldest := await self.after(0, subject)) and oldest.seq < before:
+            await self._api("MSG.DELETE", seq=oldest.seq, no_erase=True)
 
     async def _get(self, **which: object) -> Stored | None:
         """NATS 2.9.10 crashes when asked for a message of a stream that it is still creating."""

@@ -7,7 +7,7 @@ import re
 from berth.bus.tasks import cancel
 from berth_gateway.settings import SecretFiles
 from tests.support.gateway import gateway
-from tests.support.servers import BERTH, Process, eventually
+from tests.support.servers import BERTH, Process, eventually, get_json
 from tests.support.stack import borrowed, node, pod, queue, write
 
 MARKUP = "<img src=x onerror=alert(1)><b>&amp;"
@@ -44,6 +44,8 @@ async def test_berth_up_shows_a_claim_without_a_reload_and_links_its_trace(tab, 
         site, _, trace = (await tab.run("document.querySelector('.timeline a').href")).partition("/trace/")
         assert site == jaeger.url
         eventually(lambda: any(s["tags"].get("berth.verdict") == "claim" for s in jaeger.spans(trace)))
+        polls = get_json(f"{jaeger.url}/api/traces?service=berth-estimator&operation=room")
+        assert polls["data"] == []
 
 
 async def test_a_pasted_workload_is_answered_for_each_cluster(tab, local):
@@ -101,6 +103,10 @@ async def test_the_page_says_when_it_is_empty_stale_or_cut_off(tab, local):
         await local.start("sync")
         await tab.shows("#status", "Live")
         assert await tab.text("#notices") == await tab.text("#queues.outdated") == ""
+
+        await cancel([services["estimator"]])
+        await tab.shows("#notices", "estimator service of cluster default is not running")
+        assert await tab.text("#room.outdated") and not await tab.text("#queues.outdated")
     await tab.shows("#status", "Offline")
 
 

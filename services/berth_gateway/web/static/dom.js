@@ -49,9 +49,16 @@ function patch(node, model) {
 export const empty = (text) => h("p.empty", text);
 export const loading = (text = "Loading…") => h("p.empty.loading", text);
 export const tag = (tone, text) => h(`span.tag.${tone}`, text);
-export const messages = (reasons) => h("ul.reasons", reasons.map((reason) => h("li", reason.message)));
+export const messages = (reasons) =>
+  h(
+    "ul.reasons",
+    reasons.map((reason) => h("li", reason.message)),
+  );
 export const legend = (entries) =>
-  h("ul.legend", Object.entries(entries).map(([kind, text]) => h("li", h(`i.${kind}`), text)));
+  h(
+    "ul.legend",
+    Object.entries(entries).map(([kind, text]) => h("li", h(`i.${kind}`), text)),
+  );
 
 /** A long list, of which a section shows the start: what its search box matches, and more on request. */
 export class Listing {
@@ -78,7 +85,9 @@ export class Listing {
       this.limit += Math.max(this.step, this.limit);
       this.redraw();
     };
-    const more = rest > 0 && h("button.more", { onclick, "data-key": "more" }, `Show more (${rest.toLocaleString("en")} left)`);
+    const more =
+      rest > 0 &&
+      h("button.more", { onclick, "data-key": "more" }, `Show more (${rest.toLocaleString("en")} left)`);
     return [items.slice(0, this.limit), items.length ? more : empty("Nothing matches.")];
   }
 }

@@ -2,7 +2,7 @@
 
 import { post } from "./api.js";
 import { $, empty, fill, h, loading, messages, tag } from "./dom.js";
-import { moment, number, sentence } from "./format.js";
+import { moment, number } from "./format.js";
 
 const UNLIMITED = 2 ** 31 - 1;
 
@@ -22,11 +22,19 @@ spec:
 export function setUpFit(view) {
   const [form, text, output] = [$("#fit form"), $("#fit textarea"), $("#fit .body")];
   let latest;
-  fill(output, empty("A set is one whole copy of a workload. berth counts how many fit in each cluster now, and names what stops the next."));
+  fill(
+    output,
+    empty(
+      "A set is one whole copy of a workload. berth counts how many fit in each cluster now, and names what stops the next.",
+    ),
+  );
   form.onsubmit = async (event) => {
     event.preventDefault();
     fill(output, loading("Counting…"));
-    const question = (latest = post("estimate", { manifest: text.value, queue: $("#fit input").value.trim() }));
+    const question = (latest = post("estimate", {
+      manifest: text.value,
+      queue: $("#fit input").value.trim(),
+    }));
     const content = await question.then(answer, (failure) => h("p.notice.bad", failure.message));
     if (question === latest) fill(output, content);
   };
@@ -44,7 +52,11 @@ function answer({ estimates, warnings }) {
     estimate.workload !== estimates[index - 1]?.workload && h("h3", estimate.workload),
     entry(estimate),
   ]);
-  return [entries, warnings.map((warning) => h("p.notice.warn", warning)), h("p.facts", `Counted at ${moment(Date.now() / 1000)}.`)];
+  return [
+    entries,
+    warnings.map((warning) => h("p.notice.warn", warning)),
+    h("p.facts", `Counted at ${moment(Date.now() / 1000)}.`),
+  ];
 }
 
 function entry(estimate) {
@@ -57,7 +69,7 @@ function entry(estimate) {
       "div",
       h("div.line", h("b", `in cluster ${cluster}`), certainty(estimate)),
       reclaimableSets !== null && h("p", `The queue could reclaim room for ${number(reclaimableSets)} more.`),
-      messages(reasons.map(({ message }) => ({ message: sentence(message) }))),
+      messages(reasons),
     ),
   );
 }

@@ -1,7 +1,11 @@
 // Amounts and times, for people.
 
 const UNITS = ["", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
-const SPANS = [[86400, "d"], [3600, "h"], [60, "min"]];
+const SPANS = [
+  [86400, "d"],
+  [3600, "h"],
+  [60, "min"],
+];
 const NUMBERS = [0, 1, 2].map((digits) => new Intl.NumberFormat("en", { maximumFractionDigits: digits }));
 
 export const number = (value) => NUMBERS[value < 10 ? 2 : value < 1000 ? 1 : 0].format(value);
@@ -24,15 +28,17 @@ export function amount(resource, value) {
 
 /** Devices come first, then cpu and memory. */
 export function byImportance(a, b) {
-  const rank = (name) => (name.includes("/") ? !/gpu/i.test(name) - 2 : { cpu: 0, memory: 1 }[name] ?? 2);
+  const rank = (name) => (name.includes("/") ? !/gpu/i.test(name) - 2 : ({ cpu: 0, memory: 1 }[name] ?? 2));
   return rank(a) - rank(b) || a.localeCompare(b);
 }
+
+export const shortName = (resource) => resource.split("/").pop();
 
 export const describe = (requests) =>
   Object.keys(requests)
     .filter((resource) => resource !== "pods")
     .sort(byImportance)
-    .map((resource) => `${amount(resource, requests[resource])} ${resource.split("/").pop()}`)
+    .map((resource) => `${amount(resource, requests[resource])} ${shortName(resource)}`)
     .join(", ");
 
 export function since(time) {
@@ -44,7 +50,15 @@ export function since(time) {
 export function moment(time) {
   const date = new Date(time * 1000);
   const day = date.toDateString() === new Date().toDateString() ? {} : { month: "short", day: "numeric" };
-  return date.toLocaleString("en", { ...day, hour: "2-digit", minute: "2-digit", second: "2-digit", hour12: false });
+  return date.toLocaleString("en", {
+    ...day,
+    hour: "2-digit",
+    minute: "2-digit",
+    second: "2-digit",
+    hour12: false,
+  });
 }
 
-export const sentence = (text) => text[0].toUpperCase() + text.slice(1) + (/[.?]$/.test(text) ? "" : ".");
+/** A first word that may be a name keeps its case. */
+export const sentence = (text) =>
+  text.replace(/^[a-z](?=[a-z]* )/, (letter) => letter.toUpperCase()).replace(/[^.?]$/, "$&.");

@@ -20,8 +20,11 @@ export function showHealth(site, feeds) {
 }
 
 function trouble(failed) {
-  const [code, word, advice] = TROUBLES.find(([code]) => failed.some((feed) => feed.failure.code === code)) ?? [];
-  const causes = failed.filter((feed) => !code || feed.failure.code === code).map((feed) => feed.failure.message);
+  const [code, word, advice] =
+    TROUBLES.find(([code]) => failed.some((feed) => feed.failure.code === code)) ?? [];
+  const causes = failed
+    .filter((feed) => !code || feed.failure.code === code)
+    .map((feed) => feed.failure.message);
   const times = failed.map((feed) => feed.time).filter(Boolean);
   const dated = times.length && `Faded panels show what was known at ${moment(Math.min(...times))}.`;
   const headline = (code ? causes.slice(0, 1) : [...new Set(causes)]).map(sentence).join(" ");
@@ -37,6 +40,10 @@ function health(site, feeds) {
   }
   const gaps = [...new Set(feeds.flatMap((feed) => feed.answer.incomplete ?? []))];
   if (!gaps.length) return ["Live", "good"];
-  const list = h("ul", gaps.slice(0, 5).map((gap) => h("li", gap)), gaps[5] && h("li", `and ${gaps.length - 5} more`));
+  const list = h(
+    "ul",
+    gaps.slice(0, 5).map((gap) => h("li", gap)),
+    gaps[5] && h("li", `and ${gaps.length - 5} more`),
+  );
   return ["Incomplete", "warn", [h("strong", "Sync could not read all of the cluster."), list]];
 }

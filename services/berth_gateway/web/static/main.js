@@ -13,7 +13,13 @@ import { summary } from "./summary.js";
 import { waitingPanel } from "./waiting.js";
 
 const site = new Feed("site", {}, follow);
-const view = { cluster: null, resource: "", jaeger: "", feeds: {}, explain: (job) => explain(view.cluster, job) };
+const view = {
+  cluster: null,
+  resource: "",
+  jaeger: "",
+  feeds: {},
+  explain: (job) => explain(view.cluster, job),
+};
 
 // By section: the feeds that it shows, of which it needs the first; and what draws it.
 const PANELS = {
@@ -34,7 +40,10 @@ function choose(name, value) {
 /** Fills a menu, and returns its value: the one in the address if it is on offer, else the first. */
 function offer(name, values) {
   const menu = $(`#${name}`);
-  fill(menu, values.map((value) => h("option", { value }, value)));
+  fill(
+    menu,
+    values.map((value) => h("option", { value }, value)),
+  );
   menu.disabled = !values.length;
   menu.value = values.includes(chosen(name)) ? chosen(name) : values[0];
   return menu.value;
@@ -46,7 +55,9 @@ function follow() {
   if (cluster !== view.cluster) {
     Object.values(view.feeds).forEach((feed) => feed.stop());
     const routes = cluster ? ["queues", "room", "standing", "claims"] : [];
-    view.feeds = Object.fromEntries(routes.map((route) => [route, new Feed(route, { cluster }, () => update(route))]));
+    view.feeds = Object.fromEntries(
+      routes.map((route) => [route, new Feed(route, { cluster }, () => update(route))]),
+    );
     view.cluster = cluster;
     document.title = cluster ? `${cluster} · berth` : "berth";
   }
@@ -90,7 +101,8 @@ function showJobsOf(queue) {
   draw("waiting");
 }
 
-for (const name of ["cluster", "resource"]) $(`#${name}`).onchange = (event) => choose(name, event.target.value);
+for (const name of ["cluster", "resource"])
+  $(`#${name}`).onchange = (event) => choose(name, event.target.value);
 for (const button of document.querySelectorAll("nav button")) {
   button.onclick = () => {
     $(`#${button.dataset.to}`).scrollIntoView();

@@ -3,7 +3,14 @@
 import { Listing, empty, h, legend, tag } from "./dom.js";
 import { amount, most, number, plural, sum } from "./format.js";
 
-const COLUMNS = { used: "Use", held: "Held", share: "Share", deserved: "Deserved", guarantee: "Guarantee", max: "Max" };
+const COLUMNS = {
+  used: "Use",
+  held: "Held",
+  share: "Share",
+  deserved: "Deserved",
+  guarantee: "Guarantee",
+  max: "Max",
+};
 const ALWAYS = ["used", "share"]; // the other columns show only if some queue has a value
 const SPANS = { used: "use", borrowed: "borrowed", held: "held, not yet running", wanted: "waiting" };
 const MARKS = { share: "share", deserved: "deserved", guarantee: "guarantee", max: "max" };
@@ -26,7 +33,15 @@ export function queuesPanel(redraw, showJobsOf) {
     const all = trees.flatMap((tree) => {
       const own = tops.filter((queue) => queue.tree === tree.name);
       const pool = tree.pool[resource] ?? 0;
-      return rows(own, { tree, resource, pool, isOpen, depth: 0, zoom: 1, scale: reach(own, resource, pool) });
+      return rows(own, {
+        tree,
+        resource,
+        pool,
+        isOpen,
+        depth: 0,
+        zoom: 1,
+        scale: reach(own, resource, pool),
+      });
     });
     const [shown, rest] = listing.cut(all);
     const isSet = (field) => ALWAYS.includes(field) || queues.some((queue) => resource in queue[field]);
@@ -64,7 +79,8 @@ function branches(queues, matches) {
 
 /** The largest amount that these queues' bars must show. Demand and max may run off the end. */
 function reach(queues, resource, pool) {
-  const largest = (...fields) => most(queues.flatMap((queue) => fields.map((field) => queue[field][resource] ?? 0)));
+  const largest = (...fields) =>
+    most(queues.flatMap((queue) => fields.map((field) => queue[field][resource] ?? 0)));
   const needed = largest("used", "share", "deserved", "guarantee");
   return Math.max(needed, Math.min(largest("demand", "max"), pool, 1.5 * needed || pool));
 }
@@ -89,11 +105,17 @@ function heading({ tree, resource, pool }, columns) {
 }
 
 function row({ queue, resource, depth, scale, zoom, isOpen }, columns, flip, showJobsOf) {
-  const fold = { onclick: () => flip(queue), "aria-expanded": Boolean(isOpen(queue)), "data-key": `fold ${queue.name}` };
+  const fold = {
+    onclick: () => flip(queue),
+    "aria-expanded": Boolean(isOpen(queue)),
+    "data-key": `fold ${queue.name}`,
+  };
   const name = h(
     "th.name",
     { scope: "row", style: `--depth: ${Math.min(depth, 8)}`, title: queue.fault || queue.name },
-    queue.children.length ? h("button.fold", fold, queue.name) : h("span.leaf", queue.name),
+    queue.children.length
+      ? h("button.fold", fold, queue.name)
+      : h(depth ? "span.leaf" : "b.leaf", queue.name),
     queue.fault && tag("bad", "invalid"),
     !queue.open && tag("plain", "closed"),
   );
@@ -102,16 +124,23 @@ function row({ queue, resource, depth, scale, zoom, isOpen }, columns, flip, sho
     const tone = field === "used" && queue.borrowed[resource] ? ".over" : value ? "" : ".faint";
     return h(`td.figure.of-${field}${tone}`, value === null ? "–" : amount(resource, value));
   });
-  const link = { onclick: () => showJobsOf(queue.name), "data-key": `jobs ${queue.name}`, title: "Show these jobs" };
-  const jobs = queue.jobs && !queue.children.length ? h("button.link", link, number(queue.jobs)) : number(queue.jobs);
-  const magnified = zoom > 1 && h("small", { title: "Drawn so many times larger than the top queues" }, `×${zoom}`);
+  const link = {
+    onclick: () => showJobsOf(queue.name),
+    "data-key": `jobs ${queue.name}`,
+    title: "Show these jobs",
+  };
+  const jobs =
+    queue.jobs && !queue.children.length ? h("button.link", link, number(queue.jobs)) : number(queue.jobs);
+  const magnified =
+    zoom > 1 && h("small", { title: "Drawn so many times larger than the top queues" }, `×${zoom}`);
   const chart = h("td.wide", h("div.chart", bar(queue, resource, scale), magnified));
   return h("tr", name, chart, figures, h(queue.jobs ? "td.figure" : "td.figure.faint", jobs));
 }
 
 function bar(queue, resource, scale) {
   const of = (field) => queue[field][resource] ?? 0;
-  const part = (kind, value) => h(`i.${kind}`, { style: `--at: ${Math.min(100, (100 * value) / (scale || 1))}%` });
+  const part = (kind, value) =>
+    h(`i.${kind}`, { style: `--at: ${Math.min(100, (100 * value) / (scale || 1))}%` });
   const label = ["used", "held", "borrowed", "lent", "demand", "owed"]
     .map((field) => `${field} ${amount(resource, of(field))}`)
     .join(", ");

@@ -3,7 +3,13 @@
 import { $, empty, fill, h, legend } from "./dom.js";
 import { amount, most, percent, plural, sum, unit } from "./format.js";
 
-const LEGEND = { free: "free, whole node", fragment: "free, fragment", held: "held", busy: "in use", closed: "cordoned or not ready" };
+const LEGEND = {
+  free: "whole node free",
+  fragment: "fragment",
+  held: "held",
+  busy: "in use",
+  closed: "closed",
+};
 const HINT = "Point at a node, or use the arrow keys.";
 
 /** The nodes that have the resource. */
@@ -12,7 +18,9 @@ export function nodesOf(room, resource) {
   const closed = new Map(Object.entries(room.closed));
   return allocatable.flatMap((size, i) => {
     const name = room.nodes[i];
-    return size ? { name, size, free: free[i], held: held[i], used: size - free[i] - held[i], closed: closed.get(name) } : [];
+    return size
+      ? { name, size, free: free[i], held: held[i], used: size - free[i] - held[i], closed: closed.get(name) }
+      : [];
   });
 }
 
@@ -47,21 +55,36 @@ export function roomPanel() {
     const room = feeds.room.answer.result;
     const show = (value) => amount(resource, value);
     const openRoom = (node) => (node.closed ? -1 : node.free);
-    nodes = nodesOf(room, resource).sort((a, b) => openRoom(b) - openRoom(a) || b.held - a.held || a.used - b.used);
-    if (!nodes.length) return empty(room.nodes.length ? `No node has ${resource}.` : "This cluster has no nodes.");
+    nodes = nodesOf(room, resource).sort(
+      (a, b) => openRoom(b) - openRoom(a) || b.held - a.held || a.used - b.used,
+    );
+    if (!nodes.length)
+      return empty(room.nodes.length ? `No node has ${resource}.` : "This cluster has no nodes.");
     describe = ({ name, free, size, held, closed }) => [
       h("b", name),
       `: ${show(free)} of ${show(size)} free${held ? `, ${show(held)} held` : ""}${closed ? `, ${closed}` : ""}`,
     ];
     const current = nodes.find((node) => node.name === picked);
-    const side = Math.max(6, Math.min(30, Math.floor(Math.sqrt(150000 / nodes.length)) - 1));
+    const side = Math.max(5, Math.min(30, Math.floor(Math.sqrt(150000 / nodes.length)) - 1));
     const named = nodes.length <= 16;
-    const map = { tabindex: 0, role: "application", "aria-label": `Nodes, the most free first. ${HINT}`, style: `--side: ${side}px` };
+    const map = {
+      tabindex: 0,
+      role: "application",
+      "aria-label": `Nodes, the most free first. ${HINT}`,
+      style: `--side: ${side}px`,
+    };
     return [
-      h(named ? "div.map.named" : "div.map", map, nodes.map((node) => tile(node, node === current, named && show))),
+      h(
+        named ? "div.map.named" : "div.map",
+        map,
+        nodes.map((node) => tile(node, node === current, named && show)),
+      ),
       h("p.readout", { "aria-live": "polite" }, current ? describe(current) : HINT),
       legend(LEGEND),
-      sizes(nodes.filter((node) => !node.closed), resource),
+      sizes(
+        nodes.filter((node) => !node.closed),
+        resource,
+      ),
     ];
   };
 }
@@ -72,7 +95,7 @@ function tile(node, picked, show) {
   const style = `--free: ${stop(node.free)}; --held: ${stop(node.free + node.held)}`;
   const selector = `.tile.${kind}${picked ? ".picked" : ""}`;
   if (!show) return h(`i${selector}`, { style });
-  const text = node.closed ?? `${show(node.free)} of ${show(node.size)}`;
+  const text = node.closed ?? `${show(node.free)} of ${show(node.size)} free`;
   return h(picked ? "div.picked" : "div", h("p", h("b", node.name), text), h(`i.tile.${kind}`, { style }));
 }
 
@@ -94,6 +117,11 @@ function sizes(nodes, resource) {
       h("td.figure", plural(pods, "pod")),
     );
   });
-  const head = h("tr", h("th.figure", "Pod size"), h("th", { colspan: 2 }, "Free room that it can use"), h("th.figure", "Fit"));
+  const head = h(
+    "tr",
+    h("th.figure", "Pod size"),
+    h("th", { colspan: 2 }, "Free room that it can use"),
+    h("th.figure", "Fit"),
+  );
   return rows.length && h("table.sizes", h("thead", head), h("tbody", rows));
 }

@@ -1,24 +1,39 @@
 // The cluster in five figures.
 
 import { h } from "./dom.js";
-import { amount, most, percent, plural, number, sum } from "./format.js";
+import { amount, most, percent, plural, number, shortName, sum } from "./format.js";
 import { nodesOf } from "./room.js";
 
 export function summary({ feeds, resource }) {
   const show = (value) => amount(resource, value);
+  const unit = shortName(resource);
   const nodes = feeds.room?.answer && nodesOf(feeds.room.answer.result, resource);
   return [
-    figure("In use", feeds.room, () => inUse(nodes, show)),
-    figure("Free", feeds.room, () => free(nodes.filter((node) => !node.closed), show)),
-    figure("Borrowed", feeds.queues, (accounts) => borrowed(accounts.queues, resource, show)),
+    figure("In use", feeds.room, () => inUse(nodes, show), unit),
+    figure(
+      "Free",
+      feeds.room,
+      () =>
+        free(
+          nodes.filter((node) => !node.closed),
+          show,
+        ),
+      unit,
+    ),
+    figure("Borrowed", feeds.queues, (accounts) => borrowed(accounts.queues, resource, show), unit),
     figure("Waiting jobs", feeds.standing, (decisions) => waiting(decisions.map(({ event }) => event))),
     figure("Open claims", feeds.standing, (decisions) => claims(decisions.map(({ event }) => event))),
   ];
 }
 
-function figure(title, feed, read) {
+function figure(title, feed, read, unit) {
   const [value, note] = feed?.answer ? read(feed.answer.result) : ["–", "\u00a0"];
-  return h(feed?.failure ? "div.outdated" : "div", h("dt", title), h("dd.value", value), h("dd", note));
+  const lines = [
+    h("dt", title),
+    h("dd.value", value, feed?.answer && unit && h("small", unit)),
+    h("dd", note),
+  ];
+  return h(feed?.failure ? "div.outdated" : "div", lines);
 }
 
 function inUse(nodes, show) {
@@ -29,13 +44,16 @@ function inUse(nodes, show) {
 function free(nodes, show) {
   const amounts = nodes.map((node) => node.free).filter(Boolean);
   const held = sum(nodes.map((node) => node.held));
-  const where = amounts.length ? `at most ${show(most(amounts))} on one node` : "on any node";
-  return [show(sum(amounts)), held ? `${where}; ${show(held)} held` : where];
+  const where = amounts.length ? `up to ${show(most(amounts))} a node` : "none left";
+  return [show(sum(amounts)), held ? `${where}; ${show(held)}${amounts.length ? " more" : ""} held` : where];
 }
 
 function borrowed(queues, resource, show) {
   const parents = new Set(queues.map((queue) => queue.parent));
-  const amounts = queues.filter((q) => !parents.has(q.name)).map((q) => q.borrowed[resource]).filter(Boolean);
+  const amounts = queues
+    .filter((q) => !parents.has(q.name))
+    .map((q) => q.borrowed[resource])
+    .filter(Boolean);
   return [show(sum(amounts)), amounts.length ? `by ${plural(amounts.length, "queue")}` : "no queue borrows"];
 }
 

@@ -32,17 +32,23 @@ export function waitingPanel(redraw) {
   return ({ feeds, explain }) => {
     const decisions = feeds.standing.answer.result;
     const unqueued = feeds.queues.answer?.result.unqueued;
-    const strays = unqueued && h("p.notice", `berth decides nothing for ${plural(unqueued, "waiting job")} in no queue.`);
+    const strays =
+      unqueued && h("p.notice", `berth decides nothing for ${plural(unqueued, "waiting job")} in no queue.`);
     if (!decisions.length) return [strays, empty(strays ? "No job waits in a queue." : "No job is waiting.")];
     const rank = ({ event }) => ORDER.indexOf(event.verdict);
-    const sorted = decisions.filter(matches).sort((a, b) => rank(a) - rank(b) || (a.created ?? 2e10) - (b.created ?? 2e10));
+    const sorted = decisions
+      .filter(matches)
+      .sort((a, b) => rank(a) - rank(b) || (a.created ?? 2e10) - (b.created ?? 2e10));
     const [shown, rest] = listing.cut(sorted);
     const chips = shortcuts(decisions).map(([term, count]) => {
       const state = { onclick: () => search(term), "aria-pressed": listing.query === term, "data-key": term };
       const word = term.split(":")[1];
       return h("button.chip", state, VERDICTS[word]?.[1] ?? word, h("b", number(count)));
     });
-    const entries = h("ul.entries", shown.map((decision) => entry(decision, explain)));
+    const entries = h(
+      "ul.entries",
+      shown.map((decision) => entry(decision, explain)),
+    );
     return [strays, h("div.chips", chips), h("div.scroll", entries, rest)];
   };
 }
@@ -56,13 +62,19 @@ function terms({ queue, verdict, reasons }) {
 /** The verdicts and the commonest reasons, each as its search and its count. */
 function shortcuts(decisions) {
   const counts = new Map();
-  for (const term of decisions.flatMap(({ event }) => terms(event))) counts.set(term, (counts.get(term) ?? 0) + 1);
+  for (const term of decisions.flatMap(({ event }) => terms(event)))
+    counts.set(term, (counts.get(term) ?? 0) + 1);
   const ofKind = (kind) => [...counts].filter(([term]) => term.startsWith(kind)).sort((a, b) => b[1] - a[1]);
   return [...ofKind("is:"), ...ofKind("reason:").slice(0, 5)];
 }
 
 function entry({ event, created, pods, requests }, explain) {
-  const facts = [`queue ${event.queue}`, plural(pods, "pod"), describe(requests), created && `age ${since(created)}`];
+  const facts = [
+    `queue ${event.queue}`,
+    plural(pods, "pod"),
+    describe(requests),
+    created && `age ${since(created)}`,
+  ];
   const id = `${event.kind}/${event.job}`;
   return h(
     "li",

@@ -1,12 +1,14 @@
 """Where an answer comes from: the core run on files or on a live cluster, or the services on the bus."""
 
+import time
 from argparse import Namespace
 from collections.abc import Awaitable, Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from berth.bus.messages import Answer, Basis
 from berth.bus.settings import BusSettings
 from berth.core.model.cluster import Cluster
+from berth.core.model.decisions import NO_MEMORY, Memory
 from berth.core.model.policies import Problem
 from berth.core.model.workloads import Workload
 from berth.core.queues.tree import with_fairness
@@ -35,13 +37,13 @@ def namespace(args: Namespace) -> str:
 
 
 def answer(
-    args: Namespace, here: Callable[[Cluster], T], there: Callable[["Client"], Awaitable[Answer[T]]]
+    args: Namespace, here: Callable[[Loaded], T], there: Callable[["Client"], Awaitable[Answer[T]]]
 ) -> tuple[T, Origin]:
     if on_the_bus(args):
         reply = ask(args, there)
         return reply.result, origin_of(reply)
     loaded = read_state(args)
-    return here(loaded.cluster), origin_of(loaded)
+    return here(loaded), origin_of(loaded)
 
 
 def ask(args: Namespace, question: Callable[["Client"], Awaitable[T]]) -> T:
@@ -68,7 +70,7 @@ def read_state(args: Namespace) -> Loaded:
         from berth_cli import live  # the Kubernetes client is slow to import
 
         return live.read(args)
-    loaded = load_cluster(args.file, args.cluster or "default")
+    loaded = load_cluster(args.file, args.cluster or "")
     warn(loaded.warnings)
     return loaded
 
@@ -92,5 +94,21 @@ def origin_of(source: Loaded | Basis) -> Origin:
     return Origin(source.cluster.name, tuple(unread), dict(sorted(source.skipped.items())))
 
 
-def fair(cluster: Cluster, fairness: bool | None) -> Cluster:
-    return cluster if fairness is None else with_fairness(cluster, fairness)
+class Moment(NamedTuple):
+    cluster: Cluster
+    now: float
+    memory: Memory
+
+
+def moment(loaded: Loaded, fairness: bool | None) -> Moment:
+    """What to decide on. A snapshot brings its own time, holds and reservations."""
+    cluster, now, memory = loaded.cluster, time.time(), NO_MEMORY
+    if saved := loaded.snapshot:
+        from berth.core.packing.reservations import with_reservations
+
+        cluster, now, memory = (
+            with_reservations(cluster, saved.reservations, saved.time),
+            saved.time,
+            saved.memory,
+        )
+    return Moment(cluster if fairness is None else with_fairness(cluster, fairness), now, memory)

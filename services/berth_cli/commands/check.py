@@ -18,7 +18,9 @@ def configure(parser: options.Parser) -> None:
 
 
 def run(args: Namespace) -> int:
-    problems, origin = answer(args, check, lambda client: client.check(cluster=args.cluster))
+    problems, origin = answer(
+        args, lambda loaded: check(loaded.cluster), lambda client: client.check(cluster=args.cluster)
+    )
     emit(args.output, {"valid": not problems, "problems": problems}, _show(problems), origin)
     return NO if problems else YES
 

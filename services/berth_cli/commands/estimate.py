@@ -6,6 +6,7 @@ from typing import Any
 
 from berth.bus.messages import AddedNodes, EstimateQuestion
 from berth.core.model.estimates import Estimate
+from berth.core.model.snapshots import Snapshot
 from berth.core.model.workloads import Workload
 from berth_cli import options
 from berth_cli.asking import ask, namespace, on_the_bus, origin_of, read_state, read_workloads
@@ -58,8 +59,10 @@ def run(args: Namespace) -> int:
 
 def _here(args: Namespace, workloads: tuple[Workload, ...], asked: dict[str, Any]) -> _Answer:
     loaded = read_state(args)
+    saved = loaded.snapshot or Snapshot(cluster="", time=time.time(), records=())
+    question = EstimateQuestion(workloads, **asked)
     with looking_up():
-        rows = estimates(loaded.cluster, EstimateQuestion(workloads, **asked), time.time())
+        rows = estimates(loaded.cluster, question, saved.time, saved.memory, saved.reservations)
     return [estimate for row in rows for estimate in row], [origin_of(loaded)]
 
 

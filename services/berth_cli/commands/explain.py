@@ -1,4 +1,3 @@
-import time
 from argparse import Namespace
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
@@ -7,11 +6,10 @@ import msgspec
 
 from berth.bus.errors import NotFoundError
 from berth.bus.messages import Eviction
-from berth.core.model.decisions import NO_MEMORY
 from berth.core.model.explanations import Explanation
 from berth.core.reclaim.explain import explain
 from berth_cli import options
-from berth_cli.asking import ask, fair, namespace, on_the_bus, origin_of, read_state
+from berth_cli.asking import ask, moment, namespace, on_the_bus, origin_of, read_state
 from berth_cli.output import Origin, emit, spelt
 from berth_cli.status import looking_up, verdicts_status
 from berth_cli.views.explanations import show
@@ -51,8 +49,9 @@ def run(args: Namespace) -> int:
 
 def _here(args: Namespace, job: str) -> _Story:
     loaded = read_state(args)
+    cluster, now, memory = moment(loaded, args.fairness)
     with looking_up():
-        why = explain(fair(loaded.cluster, args.fairness), job, time.time(), NO_MEMORY)
+        why = explain(cluster, job, now, memory)
     return _Story(why, [], [origin_of(loaded)])
 
 

@@ -1,4 +1,3 @@
-import time
 from argparse import Namespace
 
 from msgspec.structs import replace
@@ -9,7 +8,7 @@ from berth.core.queues.tenants import decisions_of
 from berth.core.reclaim.planner import decide
 from berth.manifests.load import load_records
 from berth_cli import options
-from berth_cli.asking import ask, fair, on_the_bus, origin_of, read_state, warn
+from berth_cli.asking import ask, moment, on_the_bus, origin_of, read_state, warn
 from berth_cli.output import Origin, accounts_document, emit, spelt
 from berth_cli.status import verdicts_status
 from berth_cli.views import decisions, differences
@@ -48,15 +47,16 @@ def run(args: Namespace) -> int:
 
 
 def _plan_here(args: Namespace) -> tuple[Planned, Origin]:
-    loaded, now = read_state(args), time.time()
-    before = decide(fair(loaded.cluster, args.fairness), now)
+    loaded = read_state(args)
+    cluster, now, memory = moment(loaded, args.fairness)
+    before = decide(cluster, now, memory)
     if not args.add:
         return Planned(before.accounts, before.decisions), origin_of(loaded)
     from berth.core.reclaim.difference import difference
 
     changed = loaded.with_files(args.add)
     warn(warning for warning in changed.warnings if warning not in loaded.warnings)
-    after = decide(fair(changed.cluster, args.fairness), now)
+    after = decide(moment(changed, args.fairness).cluster, now, memory)
     return Planned(after.accounts, after.decisions, difference(before, after)), origin_of(changed)
 
 

@@ -1,12 +1,11 @@
 from argparse import Namespace
 
-from berth.core.model.cluster import Cluster
-from berth.core.model.decisions import NO_MEMORY, Accounts
+from berth.core.model.decisions import Accounts
 from berth.core.queues.accounts import account
 from berth.core.queues.tenants import queues_of
 from berth.core.reclaim.screening import screen
 from berth_cli import options
-from berth_cli.asking import answer, fair
+from berth_cli.asking import Moment, answer, moment
 from berth_cli.output import accounts_document, emit
 from berth_cli.status import YES
 from berth_cli.views.queues import show
@@ -27,7 +26,7 @@ def configure(parser: options.Parser) -> None:
 def run(args: Namespace) -> int:
     accounts, origin = answer(
         args,
-        lambda cluster: _account(fair(cluster, args.fairness), args.namespace),
+        lambda loaded: _account(moment(loaded, args.fairness), args.namespace),
         lambda client: client.queues(
             fairness=args.fairness, namespace=args.namespace or "", cluster=args.cluster
         ),
@@ -36,6 +35,7 @@ def run(args: Namespace) -> int:
     return YES
 
 
-def _account(cluster: Cluster, namespace: str | None) -> Accounts:
-    accounts = account(cluster, screen(cluster), NO_MEMORY)
+def _account(state: Moment, namespace: str | None) -> Accounts:
+    cluster, _, memory = state
+    accounts = account(cluster, screen(cluster), memory)
     return queues_of(namespace, cluster, accounts) if namespace else accounts

@@ -13,6 +13,7 @@ import nats.errors
 from nats.aio.client import Client
 from nats.aio.msg import Msg
 
+from berth.bus.credentials import login
 from berth.bus.errors import BadRequestError, UnavailableError
 from berth.bus.settings import BusSettings
 from berth.bus.tasks import Complaints
@@ -186,7 +187,7 @@ def _security(settings: BusSettings) -> dict[str, Any]:
     for field in ("credentials", "ca", "cert", "key"):
         if (path := getattr(settings, field)) and not Path(path).is_file():
             raise BadRequestError(f"BERTH_NATS_{field.upper()}: {path} is not a file")
-    options: dict[str, Any] = {"user_credentials": settings.credentials or None}
+    options: dict[str, Any] = login(settings.credentials) if settings.credentials else {}
     if settings.ca or settings.cert:
         try:
             options["tls"] = ssl.create_default_context(cafile=settings.ca or None)

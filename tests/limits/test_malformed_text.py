@@ -1,0 +1,151 @@
+"""Whatever it is given, a parser returns a sound value or raises its own error."""
+
+import json
+import math
+import re
+import zlib
+from argparse import ArgumentTypeError
+from functools import partial
+from random import Random
+
+import msgspec
+import pytest
+
+from berth.bus import codec, credentials, pages, subjects
+from berth.bus.errors import BadRequestError
+from berth.bus.internal import Change
+from berth.bus.messages import EstimateQuestion, Revision
+from berth.core.model.snapshots import Snapshot
+from berth.manifests import values
+from berth.manifests.errors import FieldError, InputError
+from berth.manifests.load import load_cluster
+from berth.simulation.readers import cells, read_jobs
+from berth_cli import options
+from berth_cli.selectors import selector
+from tests.support.model import GPU, cluster, node, queue
+from tests.support.scenes import TWISTS, scene
+from tests.support.stack import workload
+
+PIECES = [
+    *"09.,;:-+e ()[]{}!=<>*\"'\\/_\0\t\r\nsmhé٣²\ud800",
+    "",
+    "inf",
+    "nan",
+    "1e999",
+    "9" * 5000,
+    " in ",
+    "null",
+]
+
+
+def damaged(rng, text):
+    for _ in range(rng.randint(1, 3)):
+        start = rng.randint(0, len(text))
+        text = text[:start] + rng.choice(PIECES) + text[start + rng.choice([0, 0, 1, 3]) :]
+    return text
+
+
+def outcomes(parse, error, samples, runs=2000):
+    """The values that damaged samples gave. Some must have been refused, and some taken."""
+    rng, found = Random(0), []
+    for _ in range(runs):
+        text = damaged(rng, rng.choice(samples))
+        try:
+            found.append(parse(text))
+        except error as refusal:
+            assert str(refusal)
+    assert 0 < len(found) < runs
+    return found
+
+
+def raw(text):
+    return text.encode(errors="surrogatepass")
+
+
+NUMBERS = {
+    "flag-duration": (options.duration, ["90", "1h30m", "0.5d"]),
+    "flag-count": (options.count, ["12"]),
+    "flag-port": (lambda text: options.address(text)[1], ["127.0.0.1:80", "[::1]:8080"]),
+    "duration": (partial(values.duration, field="f"), ["0", "1h30m", "1.5s", "20ms"]),
+    "timestamp": (
+        lambda text: abs(values.timestamp(text, "f") or 0),
+        ["2026-01-31T12:00:00+01:00", "0001-01-01"],
+    ),
+    "whole": (partial(values.whole, field="f"), ["12"]),
+    "quantity": (partial(values.quantity, "memory", field="f"), ["1.5Gi", "1e3", "512M"]),
+    "cell-seconds": (partial(cells.seconds, field="f"), ["90", "1:30:00", "5.4E+03", "1,5h"]),
+    "cell-integer": (partial(cells.integer, field="f"), ["12", "2.0"]),
+}
+
+
+@pytest.mark.parametrize(("parse", "samples"), NUMBERS.values(), ids=NUMBERS)
+def test_numbers(parse, samples):
+    assert all(math.isfinite(n) and n >= 0 for n in outcomes(parse, (ArgumentTypeError, FieldError), samples))
+
+
+def test_selectors():
+    for found in outcomes(selector, ArgumentTypeError, ["zone=a,!spot", "zone in (a, b)", "gen>3", "a!=b"]):
+        assert found and all(r.key and r.matches({r.key: "1"}) in (True, False) for r in found)
+
+
+def test_subjects():
+    for subject in outcomes(partial(subjects.decisions, queue="*"), BadRequestError, ["eu.west", "a_2e"]):
+        assert re.fullmatch(r"berth\.v1\.decisions\.[\w-]+\._2a", subject, re.ASCII)
+    rng = Random(0)
+    names = {damaged(rng, "a_2e.b") for _ in range(2000)}
+    assert len({subjects.token(name) for name in names}) == len(names)
+
+
+@pytest.mark.parametrize(
+    "message",
+    [EstimateQuestion((workload(1),), timeout=5), Change(Revision("e", 1), tuple(scene(1, TWISTS)[::4]))],
+    ids=["question", "change"],
+)
+def test_messages(message):
+    def parse(text):
+        return codec.decode(raw(text), type(message), "subject")
+
+    for found in outcomes(parse, BadRequestError, [codec.encode(message).decode()]):
+        assert parse(codec.encode(found).decode()) == found
+
+
+def test_deflated_pages_are_read_whole_or_refused():
+    rng, records = Random(0), scene(1, TWISTS)
+    [page] = pages.paged(records)
+    assert list(pages.unpaged([page], "page")) == records
+    for _ in range(1000):
+        start = rng.randrange(2, len(page) - 5)
+        rest = rng.choice([b"", bytes([page[start] ^ 255]) + page[start + 1 :], page[start + 1 :]])
+        with pytest.raises(BadRequestError, match="page: "):
+            list(pages.unpaged([page[:start] + rest], "page"))
+    with pytest.raises(BadRequestError, match="page: Expected `array`"):
+        list(pages.unpaged([zlib.compress(b"{}")], "page"))
+
+
+def from_file(path, read):
+    def parse(text):
+        path.write_bytes(raw(text))
+        return read(str(path))
+
+    return parse
+
+
+def test_csv(tmp_path):
+    state = cluster(node("n1", gpu=8), queue("vision"))
+    own = "name,queue,arrival,duration,pods,gpu,cpu,memory\ntrain,vision,90,1h,2,4,0.5,1Gi\n"
+    dated = 'sep=;\narrival;duration;gpu;queue\n2026-01-31 12:00;"1,5h";1;vision\n'
+    parse = from_file(tmp_path / "jobs.csv", lambda path: read_jobs([path], state, GPU)[0])
+    for jobs in outcomes(parse, InputError, [own, dated], 1000):
+        assert all(job.pods and job.arrival >= 0 and 0 <= job.duration < math.inf for job in jobs)
+
+
+def test_snapshots(tmp_path):
+    saved = json.dumps(msgspec.to_builtins(Snapshot(cluster="c", time=1, records=tuple(scene(1, TWISTS)))))
+    parse = from_file(tmp_path / "saved.json", lambda path: load_cluster([path]))
+    assert all(loaded.cluster.occupancy for loaded in outcomes(parse, InputError, [saved], 300))
+
+
+def test_credentials(tmp_path):
+    text = f"--BEGIN NATS USER JWT--\na.b.c\n--END--\n--BEGIN USER NKEY SEED--\nSU{'A' * 56}\n--END--\n"
+    parse = from_file(tmp_path / "user.creds", lambda path: credentials.login(path)["signature_cb"]("nonce"))
+    assert all(outcomes(parse, BadRequestError, [text], 300))

@@ -78,3 +78,10 @@ def test_status_is_a_subresource(plane):
     assert "status" not in queue
     patched = plane.patch(queue, {"status": status}, "status")
     assert (patched["status"], patched["metadata"]["generation"]) == (status, 1)
+
+
+def test_the_objects_of_the_first_release_are_taken_whole(plane):
+    for written in yaml.safe_load_all(
+        (FOLDER.parents[2] / "tests/formats/version-1/objects.yaml").read_text()
+    ):
+        assert written.get("spec", {}).items() <= plane.create(written, dry_run=True).get("spec", {}).items()

@@ -95,7 +95,7 @@ def _replacements(words: set[str], kept: list[str]) -> dict[str, str]:
     gaps = defaultdict(list)
     for word in sorted(words):
         gaps[bisect(kept, word)].append(word)
-    found = {}
+    found: dict[str, str] = {}
     for gap, members in gaps.items():
         stem, width = _stem(kept[gap - 1], "".join(kept[gap : gap + 1])), len(str(len(members) - 1))
         tail = "x" * stem.isdigit()  # it must not turn into a number

@@ -2,10 +2,12 @@
 
 PYTHON ?= python3
 DATA ?=
+FAULTS ?= 200
+SEED ?= 1
 UV := $(shell uv --version >/dev/null 2>&1 && echo uv || echo .tools/uv/bin/uv)
 BIN := .venv/bin
 
-.PHONY: help run test e2e lint bench proto asyncapi setup tools
+.PHONY: help run test e2e chaos lint bench proto asyncapi setup tools
 
 help: ## list these targets
 	@sed -n 's/^\([a-z0-9]*\):.*## /\1	/p' $(MAKEFILE_LIST)
@@ -14,10 +16,13 @@ run: setup ## start the services on the example cluster, and show a reclaim that
 	@$(BIN)/berth demo
 
 test: tools ## run the tests; ARGS goes to pytest
-	$(BIN)/pytest --ignore=tests/e2e $(ARGS)
+	$(BIN)/pytest --ignore=tests/e2e --ignore=tests/chaos/test_chaos.py $(ARGS)
 
 e2e: tools ## gate, release and evict pods on a real control plane, with the chart's rights
 	$(BIN)/pytest tests/e2e $(ARGS)
+
+chaos: tools ## inject at least FAULTS faults, in the order that SEED fixes, and check berth's promises
+	CHAOS_FAULTS=$(FAULTS) CHAOS_SEED=$(SEED) $(BIN)/pytest -q -s --show-capture=no tests/chaos/test_chaos.py
 
 lint: setup ## check style, types and the import contracts
 	$(BIN)/ruff check .

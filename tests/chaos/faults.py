@@ -1,0 +1,136 @@
+"""The faults, and their seeded order. Each touches only the processes and folders of its own run."""
+
+import random
+import re
+import shutil
+import signal
+import subprocess
+import time
+from functools import partial
+
+from tests.chaos.checker import Loss
+from tests.support.servers import HOST, eventually, get_json, program
+from tests.support.stack import freeze, thaw
+
+SERVICES = ("sync", "estimator", "queues", "arbiter")
+DATA_LOSS = "lose the bus's data"
+_RIVALS = (
+    ("kill the NATS leader", "restart the bus", DATA_LOSS),
+    ("restart the API server", "compact the watch history"),
+    ("kill gateway", "freeze gateway"),
+    *((f"kill {service}", f"freeze {service}") for service in SERVICES),
+)
+KINDS = tuple(kind for kinds in _RIVALS for kind in kinds)
+_ALONE = 2  # times that a long run injects each kind on its own
+
+
+def schedule(seed, count):
+    """Rounds of faults that overlap. A deck has every kind once, dealt so that none undoes another."""
+    chance = random.Random(seed)
+    alone = KINDS * _ALONE if count > 4 * len(KINDS) else ()
+    rounds = [[kind] for kind in alone]
+    while sum(map(len, rounds)) < count:
+        deck = [[], [], []]
+        for kinds in _RIVALS:
+            for hand, kind in zip(chance.sample(deck, len(kinds)), kinds, strict=True):
+                hand.append(kind)
+        rounds += [sorted(hand, key=lambda kind: (kind != DATA_LOSS, chance.random())) for hand in deck]
+    chance.shuffle(rounds)
+    return rounds
+
+
+class Havoc:
+    """`mend` brings back what has no standby. `restore` brings back the rest, once berth has recovered."""
+
+    def __init__(self, plane, scheduler, pods, listeners, evidence, seed):
+        self._plane, self._scheduler, self._pods = plane, scheduler, pods
+        self._listeners, self._evidence = listeners, evidence
+        self._random = random.Random(seed)
+        self._to_mend, self._to_restore = [], []
+        self._faults = {
+            "kill the NATS leader": self._kill_nats_leader,
+            "restart the bus": self._restart_bus,
+            DATA_LOSS: self._lose_data,
+            "restart the API server": self._restart_apiserver,
+            "compact the watch history": self._compact,
+            "kill gateway": partial(self._kill, "gateway"),
+            "freeze gateway": self._freeze_gateway,
+            **{f"kill {service}": partial(self._kill, service) for service in SERVICES},
+            **{f"freeze {service}": partial(self._freeze, service) for service in SERVICES},
+        }
+
+    def inject(self, kind):
+        self._faults[kind]()
+
+    def mend(self):
+        while self._to_mend:
+            self._to_mend.pop(0)()
+
+    def restore(self):
+        """Returns once every process is ready again, and fails if one has ended by itself."""
+        while self._to_restore:
+            self._to_restore.pop()()
+        for pods in self._pods.values():
+            for pod in pods:
+                pod.until(partial(pod.probe, "startupProbe") if pods is self._pods["nats"] else pod.probe, 90)
+
+    def _leader(self, service):
+        """The one that last took the lease; of replicas that share the load, any."""
+        pods = self._random.sample(self._pods[service], len(self._pods[service]))
+        return max(pods, key=lambda pod: re.findall(r"^(.*) leads cluster", pod.output(), re.M)[-1:])
+
+    def _kill(self, service):
+        self._leader(service).restart(signal.SIGKILL)  # the new process must wait for the lease too
+
+    def _freeze(self, service):
+        freeze(pod := self._leader(service))
+        self._to_restore.append(partial(thaw, pod))
+
+    def _freeze_gateway(self):
+        (pod,) = self._pods["gateway"]
+        freeze(pod)
+        until = time.monotonic() + 3  # past the webhook's timeout
+        self._to_mend += [lambda: time.sleep(max(0, until - time.monotonic())), partial(thaw, pod)]
+
+    def _kill_nats_leader(self):
+        """Of the stream that holds the leases and the ledger, or of the one that holds the decisions."""
+        stream = self._random.choice(["KV_berth_v1_default", "berth_v1_decisions_default"])
+        pod = eventually(lambda: next((pod for pod in self._pods["nats"] if _leads(pod, stream)), None))
+        pod.stop(signal.SIGKILL)
+        self._to_restore.append(pod.start)
+
+    def _restart_bus(self):
+        for pod in self._pods["nats"]:
+            pod.child.kill()
+        for pod in self._pods["nats"]:
+            pod.child.wait()
+            self._to_mend.append(pod.start)
+
+    def _lose_data(self):
+        unread_since, now = self._listeners.read_until(), time.time()
+        self._restart_bus()
+        for pod in self._pods["nats"]:
+            shutil.rmtree(pod.log.parent / "data" / "jetstream")
+        self._to_mend.insert(0, lambda: self._evidence.losses.append(Loss(now, time.time(), unread_since)))
+
+    def _restart_apiserver(self):
+        """The scheduler goes with it, as on a reboot; otherwise it would back off for up to a minute."""
+        for process in (self._plane.apiserver, self._scheduler):
+            process.stop(signal.SIGKILL)
+            self._to_mend.append(process.start)
+
+    def _compact(self):
+        """Only a watch that has to resume can find its history gone, so the API server is down meanwhile."""
+        self._restart_apiserver()
+        etcdctl = [program("etcdctl"), f"--endpoints={self._plane.etcd_url}"]
+        for _ in range(2):
+            written = subprocess.check_output([*etcdctl, "put", "tick", "", "-w", "json"], text=True)
+        subprocess.check_output([*etcdctl, "compact", re.search(r'"revision":(\d+)', written)[1]])
+
+
+def _leads(pod, stream):
+    monitor = f"http://{HOST}:{pod.ports['monitor']}"
+    state = get_json(f"{monitor}/jsz?accounts=true&streams=true")
+    streams = (s for account in state.get("account_details", ()) for s in account.get("stream_detail", ()))
+    leaders = {s.get("cluster", {}).get("leader") for s in streams if s["name"] == stream}
+    return get_json(f"{monitor}/varz")["server_name"] in leaders

@@ -1,0 +1,162 @@
+"""One run: the chart's berth on a real control plane, a workload, rounds of faults, and the evidence."""
+
+import itertools
+import json
+import pickle
+import random
+import statistics
+import time
+from collections import Counter
+from contextlib import ExitStack, suppress
+from datetime import UTC, datetime
+
+from tests.chaos import checker
+from tests.chaos.faults import DATA_LOSS, KINDS, Havoc
+from tests.chaos.witnesses import Audit, Listeners
+from tests.chaos.workload import GRACE, NAMESPACE, NODES, OUTAGE, Workload, furnish, gated_pod
+from tests.support.chart import Release, install_crds
+from tests.support.enforcement import BERTH_API, gated, would_gate
+from tests.support.kubernetes import ControlPlane
+from tests.support.servers import eventually, run_berth
+
+SLACK = 8
+_VALUES = {
+    "enforcement": {"enabled": True},
+    "nats": {"replicas": 3},
+    "defaults": {"replicas": 2},
+    "gateway": {"replicas": 1},  # there is no Service to spread the webhook's calls
+    "arbiter": {"env": {"BERTH_HOLD_SLACK": str(SLACK), "BERTH_EVICTIONS_PER_MINUTE": "600"}},
+}
+_PATIENCE = 120
+_REMEMBERED = ("cool-down", "spared-evictor")
+
+
+class Run(ExitStack):
+    def __init__(self, folder, seed):
+        super().__init__()
+        self._folder, self._seed, self._random = folder, seed, random.Random(seed)
+        self._probes = itertools.count()
+        self._evidence = checker.Evidence(NODES, {}, GRACE + SLACK)
+        self._recoveries = []  # the faults of a round, and its seconds
+        self.during_claim = Counter()
+
+    def __enter__(self):
+        with ExitStack() as stack:
+            plane = self._plane = ControlPlane(self._folder / "plane")
+            self._audit = Audit(plane)
+            # With its cache, a restart alone would lose the history, and no watch would ever resume.
+            plane.apiserver.command.append("--watch-cache=false")
+            stack.enter_context(plane)
+            scheduler = stack.enter_context(plane.scheduler())
+            install_crds(plane)
+            furnish(plane)
+            self._berth = stack.enter_context(Release(self._folder / "berth", plane, _VALUES))
+            eventually(lambda: would_gate(plane), _PATIENCE, "gating")
+            listeners = stack.enter_context(Listeners(self._berth.settings, self._evidence))
+            self._workload = stack.enter_context(Workload(plane, self._seed, self._evidence))
+            self._havoc = Havoc(plane, scheduler, self._berth.pods, listeners, self._evidence, self._seed)
+            eventually(lambda: self._workload.taken, _PATIENCE, "first eviction")
+            self.push(stack.pop_all())
+        return self
+
+    def play(self, kinds, *, last):
+        """Injects the faults, if it can while a claim stands, and waits until berth works again."""
+        deadline = time.monotonic() + (_PATIENCE if DATA_LOSS in kinds else 2)
+        while not (claiming := self._claim_stands()) and time.monotonic() < deadline:
+            time.sleep(0.03)
+        for kind in kinds:
+            self.during_claim[kind] += claiming
+            self._havoc.inject(kind)
+            time.sleep(self._random.uniform(0, 0.3) * (kind != kinds[-1]))
+            claiming = self._claim_stands()
+        self._workload.changing = not last
+        self._havoc.mend()
+        began = time.monotonic()
+        self._probe()
+        self._recoveries.append((kinds, seconds := time.monotonic() - began))
+        print(f"{time.strftime('%X')} {seconds:5.1f} s  {', '.join(kinds)}", flush=True)
+        self._havoc.restore()
+
+    def _standing(self):
+        return checker.standing(self._evidence.heard).values()
+
+    def _claim_stands(self):
+        return any(event.verdict == "claim" and event.evict for event in self._standing())
+
+    def _probe(self):
+        """Two pods in turn are decided on, announced and released; and the webhook gates."""
+        for _ in range(2):
+            probe = gated_pod(f"probe{next(self._probes)}", "probe", 1)
+            eventually(lambda probe=probe: self._released(probe), _PATIENCE, "release")
+            self._plane.delete(probe)
+        eventually(lambda: would_gate(self._plane), _PATIENCE, "gating")
+
+    def _released(self, probe):
+        key = f"{NAMESPACE}/{probe['metadata']['name']}"
+        with suppress(*OUTAGE):
+            if "uid" not in probe["metadata"]:
+                probe |= self._plane.create(probe)
+            heard = any(event and key in event.placement for event in self._evidence.heard[-500:])
+            return heard and not gated(self._plane.get(probe))
+
+    def settle(self):
+        """How the final state differs from fresh plans."""
+        deadline = time.monotonic() + _PATIENCE
+        while True:
+            eventually(lambda: not any(e.placement for e in self._standing()), _PATIENCE, "calm")
+            if not (found := self._differences()) or time.monotonic() > deadline:
+                return found
+
+    def _differences(self):
+        """From the services' plan, and from one made without them, of the API server's own objects."""
+        decisions = list(self._standing())
+        live, fresh = _plan(env=self._berth.env), _plan("-f", self._export(decisions))
+        found = checker.differences(decisions, live) + checker.differences(decisions, fresh, reasons=False)
+        uses = [{queue["name"]: queue["used"] for queue in plan["queues"]} for plan in (live, fresh)]
+        return found + [f"the queues' use differs: {uses}"] * (uses[0] != uses[1])
+
+    def _export(self, decisions):
+        """Files have no memory, so a job that berth holds back for its past is marked as just evicted."""
+        kinds = ("v1", "Node"), ("v1", "Pod"), (BERTH_API, "Queue"), ("scheduling.k8s.io/v1", "PriorityClass")
+        objects = [found for kind in kinds for found in self._plane.list(*kind)]
+        cooling = [e.job for e in decisions if any(reason.code in _REMEMBERED for reason in e.reasons)]
+        apps = {job.removeprefix(f"{NAMESPACE}/").partition("-")[0] for job in cooling}
+        for meta in (found["metadata"] for found in objects):
+            if meta.get("labels", {}).get("app") in apps:
+                meta.setdefault("annotations", {})["berth.dev/evicted-at"] = datetime.now(UTC).isoformat()
+        path = self._folder / "final.json"
+        path.write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": objects}))
+        return path
+
+    def evidence(self):
+        """Also saved beside the logs. A killed API server may have evicted a pod without logging it."""
+        evidence, audited = self._evidence, list(self._audit.evictions())
+        known = {eviction.uid for eviction in audited}
+        evidence.evictions = audited + [act for act in self._workload.taken if act.uid not in known]
+        evidence.releases = list(self._audit.releases())
+        (self._folder / "evidence.pickle").write_bytes(pickle.dumps(evidence))
+        return evidence
+
+    def relistings(self):
+        return sum(pod.output().count("listing pods again") for pod in self._berth.pods["sync"])
+
+    def report(self):
+        evidence = self._evidence
+        verdicts = Counter({event.id: event.verdict for event in evidence.heard if event}.values())
+        blind = sum(not checker.claims_behind(evidence, eviction) for eviction in evidence.evictions)
+        yield f"{sum(len(kinds) for kinds, _ in self._recoveries)} faults; events: {dict(verdicts)}"
+        yield f"{len(evidence.evictions)} evictions, {blind} by a claim that was destroyed unread"
+        yield f"{len(evidence.releases)} releases; sync listed the pods again {self.relistings()} times"
+        yield f"{'seconds to recover':28}faults  in a claim  {'alone':14}with others: median, worst"
+        for kind in KINDS:
+            alone = [seconds for kinds, seconds in self._recoveries if kinds == [kind]]
+            mixed = [seconds for kinds, seconds in self._recoveries if kind in kinds and len(kinds) > 1]
+            counts = f"{len(alone) + len(mixed):6}{self.during_claim[kind]:12}"
+            each = ", ".join(f"{seconds:.1f}" for seconds in alone)
+            yield f"{kind:28}{counts}  {each:14}{statistics.median(mixed):.1f}, {max(mixed):.1f}"
+
+
+def _plan(*words, env=None):
+    done = run_berth("plan", "-o", "json", *words, env=env)
+    assert done.stdout, done.stderr
+    return json.loads(done.stdout)

@@ -1,0 +1,27 @@
+"""Every kind of fault once. `make chaos` asks for more, through CHAOS_FAULTS and CHAOS_SEED."""
+
+import os
+
+from tests.chaos.checker import violations
+from tests.chaos.faults import DATA_LOSS, KINDS, schedule
+from tests.chaos.run import Run
+
+
+def test_no_fault_breaks_a_promise(tmp_path):
+    seed, count = int(os.environ.get("CHAOS_SEED", 1)), int(os.environ.get("CHAOS_FAULTS", len(KINDS)))
+    print(f"seed {seed}; the logs are in {tmp_path}")
+    with Run(tmp_path, seed) as run:
+        try:
+            for kinds in (rounds := schedule(seed, count)):
+                run.play(kinds, last=kinds is rounds[-1])
+            unsettled = run.settle()
+        finally:
+            evidence = run.evidence()
+            broken = violations(evidence)
+            print(*broken[:20], sep="\n")
+        print(*run.report(), sep="\n")
+    assert broken == []
+    assert unsettled == []
+    assert run.during_claim[DATA_LOSS]
+    assert evidence.evictions
+    assert run.relistings()

@@ -39,9 +39,7 @@ def find_kubeconfig(args: Namespace) -> str | None:
 def with_api(args: Namespace, work: Callable[[Api], Awaitable[T]]) -> T:
     kubeconfig = find_kubeconfig(args)
     if kubeconfig is None:
-        others = ", the cluster's state with -f" * ("file" in args) + ", the bus with --nats" * (
-            "nats_url" in args
-        )
+        others = ", or the state with -f" * ("file" in args) + ", or a bus with --nats" * ("nats_url" in args)
         raise UsageError(
             f"there is no kubeconfig at {options.usual_kubeconfig()}; give one with --kubeconfig{others}"
         )

@@ -65,11 +65,10 @@ async def test_the_service_that_is_down_is_the_one_named(nats_server, tmp_path):
 
 def test_missing_rights_are_named(control_plane):
     rules = [{"apiGroups": ["*"], "resources": ["*"], "verbs": ["list", "get"]}]
-    found = unwell(
-        answer("doctor", "--act", "--kubeconfig", control_plane.kubeconfig_with("lister", rules), status=1)
-    )
-    assert found["RBAC to read"].startswith("This user may not watch nodes, pods,")
-    assert "create pods/eviction, events" in found["RBAC to act"] and "get" not in found["RBAC to act"]
+    words = ("doctor", "--kubeconfig", control_plane.kubeconfig_with("lister", rules))
+    assert unwell(answer(*words, status=1))["RBAC to read"].startswith("This user may not watch nodes, pods,")
+    lacking = unwell(answer(*words, "--act", status=1))["RBAC to act"]
+    assert "create pods/eviction, events" in lacking and "get" not in lacking
 
 
 def config_map(name, text):

@@ -54,6 +54,11 @@ def test_added_objects_are_tried_on_the_live_state(lab, tmp_path):
     assert [d["verdict"] for d in answer("plan", "--add", smaller, env=lab)["decisions"]] == ["start"]
 
 
+def test_the_services_narrow_the_queues_alike(example_bus):
+    queues = answer("queues", "-n", "vision", "--nats", example_bus)["queues"]
+    assert [queue["name"] for queue in queues] == ["research", "vision"]
+
+
 def test_a_namespace_narrows_the_queues(lab):
     assert {queue["name"] for queue in answer("queues", "-n", "lab", env=lab)["queues"]} == {
         "speech",

@@ -5,7 +5,7 @@ import time
 from berth.client import connect
 from tests.support.enforcement import gated, names, pin
 from tests.support.servers import Process, eventually, free_port
-from tests.support.stack import freeze, thaw
+from tests.support.stack import freeze, recorded, thaw, until
 
 
 async def test_a_borrower_is_evicted_once_its_replacement_waits_and_the_owner_binds(corner, lent):
@@ -17,6 +17,13 @@ async def test_a_borrower_is_evicted_once_its_replacement_waits_and_the_owner_bi
     assert [kind for kind in calls if kind != "binding"] == ["dry-run"] * 2 + ["eviction"] * 2
     async with connect(corner.world.berth.settings) as client:
         (stored,) = await client.evictions(f"{corner.name}/borrower")
+
+        async def reported():
+            usage = await recorded(client)
+            use = usage and usage.queues.get(f"{corner.name}-guest")
+            return use and use.evicted >= 2 and (use.victims, use.evicted)
+
+        assert await until(reported) == (2, 2)
     assert sorted(key.partition("/")[2] for key in stored.pods) == names(lent)
     eventually(lambda: sum(stored.claim in message for message in corner.said("Evicted")) == 2)
 

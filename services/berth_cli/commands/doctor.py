@@ -24,7 +24,7 @@ def configure(parser: options.Parser) -> None:
     options.add_nats(parser, required=False)
     options.add_cluster(parser, "the one to check on the bus (default: all)")
     options.add_kubeconfig(parser)
-    parser.flag("--act", action="store_true", help="also check the rights of an arbiter that acts")
+    parser.flag("--act", action="store_true", help="check the rights to act, not those to read")
     parser.flag(
         "--timeout",
         type=options.duration,
@@ -76,8 +76,8 @@ def _cluster(args: Namespace) -> list[Finding]:
 
 async def _examine(acting: bool, api: Api) -> list[Finding]:
     served = await api.served()
-    findings = [await rights.reading(api, served), *([await rights.acting(api)] if acting else [])]
-    return findings + await rivals.examine(api, served)
+    allowed = await (rights.acting(api) if acting else rights.reading(api, served))
+    return [allowed, *await rivals.examine(api, served)]
 
 
 def _show(findings: Sequence[Finding]) -> Iterator[Line]:

@@ -57,7 +57,7 @@ async def _estimate(client: Client, name: str) -> Basis:
     if reply.bases:
         return reply.bases[0]
     cause = reply.estimates[0].reasons[0].message
-    raise (UnavailableError if "estimator service" in cause else StaleError)(cause)
+    raise (StaleError if "is stale" in cause else UnavailableError)(cause)
 
 
 def _service(cluster: str, service: str, reply: Basis | BerthError) -> Finding:

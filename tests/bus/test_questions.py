@@ -7,6 +7,7 @@ import pytest
 
 from berth.bus import questions
 from berth.bus.errors import BusyError, StaleError, UnavailableError
+from berth.bus.internal import HeadQuestion
 from berth.bus.messages import Basis, ExplainQuestion, Revision
 from berth.bus.questions import answer, answering, ask
 
@@ -86,6 +87,23 @@ async def test_a_frozen_process_keeps_no_question_from_a_live_one(bus, kind, mon
     async with answering(bus, "c", (kind, frozen)), answering(bus, "c", (kind, echo)):
         answers = await asyncio.gather(*(ask(bus, "c", kind("a", timeout=5), str) for _ in range(20)))
     assert [reply.result for reply in answers] == ["a"] * 20
+
+
+async def test_a_question_that_a_dead_sync_took_reaches_its_successor(bus, monkeypatch):
+    monkeypatch.setattr(questions, "_AGAIN", 0.05)
+    taken = asyncio.Event()
+
+    async def dead(_):
+        taken.set()
+
+    async def successor(_):
+        return answer(BASIS, True)
+
+    async with bus.listening("berth.v1.head.c", dead):
+        asking = asyncio.create_task(ask(bus, "c", HeadQuestion(False, timeout=5), bool))
+        await taken.wait()
+        async with answering(bus, "c", (HeadQuestion, successor)):
+            assert (await asking).result
 
 
 async def test_a_slow_replica_works_on_a_repeated_question_once(bus, monkeypatch):

@@ -21,14 +21,12 @@ _RIVALS = (
     *((f"kill {service}", f"freeze {service}") for service in SERVICES),
 )
 KINDS = tuple(kind for kinds in _RIVALS for kind in kinds)
-_ALONE = 2  # times that a long run injects each kind on its own
 
 
 def schedule(seed, count):
     """Rounds of faults that overlap. A deck has every kind once, dealt so that none undoes another."""
     chance = random.Random(seed)
-    alone = KINDS * _ALONE if count > 4 * len(KINDS) else ()
-    rounds = [[kind] for kind in alone]
+    rounds = [[kind] for kind in KINDS if count > len(KINDS)]  # each on its own, to time it
     while sum(map(len, rounds)) < count:
         deck = [[], [], []]
         for kinds in _RIVALS:

@@ -31,9 +31,10 @@ _ACCEPT, _PARTS = "Accept-Encoding", "Berth-Parts"
 _MOST_PARTS = 256
 
 # NATS may take minutes to notice that a process has frozen, and until then gives it its share of a group's
-# questions. So a leader joins no group, and a session's steps are asked again until some replica answers.
+# questions. So a leader joins no group, and the services ask each other again until somebody answers.
 _LED = ("sync", "arbiter")
-_STEPS, _AGAIN, _SAME = ("screen", "account", "place"), 1.0, "Berth-Question"
+_STEPS = ("head", "snapshot", "screen", "account", "place")
+_AGAIN, _SAME = 1.0, "Berth-Question"
 _ANSWERS = metrics.meter.create_histogram(
     "berth.question.duration",
     "s",

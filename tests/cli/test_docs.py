@@ -11,7 +11,8 @@ from berth_cli.options import Parser
 from tests.support.cli import CLUSTER, EXAMPLE, Launched
 from tests.support.servers import ROOT, run_berth
 
-LONG_RUNNING = {"up", "demo", "serve", "watch"}  # other tests run these
+# Other tests run these. The brakes, and a kubeconfig that a page names, must never reach a real cluster.
+NOT_RUN = {"up", "demo", "serve", "watch", "pause", "release", "resume", "--kubeconfig"}
 
 
 def _commands(path=()):
@@ -55,7 +56,7 @@ def test_the_commands_of_a_page_work_in_order(page, folder, tmp_path, monkeypatc
         env = {"BERTH_NATS_URL": up.url()}
         monkeypatch.setenv("BERTH_NATS_URL", env["BERTH_NATS_URL"])
         assert lines and all(map(_parse, lines))
-        for words in (words for words in lines if words[0] not in LONG_RUNNING):
+        for words in (words for words in lines if NOT_RUN.isdisjoint(words)):
             done = run_berth(*words, env=env, cwd=folder)
             assert done.returncode in (0, 1) and done.stdout, (words, done.stderr)
 

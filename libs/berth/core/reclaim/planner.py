@@ -25,9 +25,12 @@ from berth.core.queues.order import Rota, rank
 from berth.core.reclaim.claims import FORGET
 from berth.core.reclaim.gathering import Gathering, overdue_at
 from berth.core.reclaim.granter import Granter
+from berth.core.reclaim.grants import Grants
 from berth.core.reclaim.growth import Growth
 from berth.core.reclaim.holds import is_advice, review
+from berth.core.reclaim.hunter import Hunter
 from berth.core.reclaim.refusals import OUT_OF_WORK, Refusals, barred
+from berth.core.reclaim.renewals import Renewals
 from berth.core.reclaim.screening import screen
 from berth.core.reclaim.session import Session
 
@@ -75,9 +78,9 @@ class Planner:
         past = review(cluster, memory, now, slack)
         self.session = session = Session(cluster, now, accounts, past.memory, slack)
         self._growth = Growth(session, past.memory.recalled)
-        self._granter = granter = Granter(
-            session, screening.crowded, memory.dead_ends, past.lapsed, self._growth
-        )
+        self._grants = grants = Grants(session, screening.crowded)
+        self._renewals, self._hunter = Renewals(grants, past.lapsed), Hunter(grants, memory.dead_ends)
+        self._granter = granter = Granter(grants, self._renewals, self._hunter, self._growth)
         self._gatherings: dict[Account, Gathering] = {}
         self._places = {job_id: i for queue in accounts.queues for i, job_id in enumerate(queue.waiting)}
         jobs = [cluster.waiting[job_id] for job_id in self._places]
@@ -94,13 +97,15 @@ class Planner:
         self._serve(holds, [job for job in jobs if not job.gated])
         refused += self._refusals(accounts, gated=False)
         turns = {root.territory.tree.name: g.turn for root, g in self._gatherings.items() if g.turn}
-        memory = replace(past.memory, holds=tuple(granter.holds), turns=turns, dead_ends=granter.dead_ends)
-        decisions = (*(hold.decision for hold in granter.holds), *self._growth.decisions, *refused)
+        memory = replace(
+            past.memory, holds=tuple(grants.holds), turns=turns, dead_ends=self._hunter.dead_ends
+        )
+        decisions = (*(hold.decision for hold in grants.holds), *self._growth.decisions, *refused)
         self.plan = Plan(accounts, decisions, memory, min(self._deadlines(memory, jobs), default=None))
 
     def _serve(self, holds: Sequence[Hold], jobs: Sequence[Job]) -> None:
         session, granter = self.session, self._granter
-        owed_room = granter.reinstate(holds)
+        owed_room = self._renewals.reinstate(holds)
         for root in session.ledger.roots:
             ours = [job for job in jobs if session.account(job).root is root and not barred(session, job)]
             if root not in self._gatherings:
@@ -125,7 +130,7 @@ class Planner:
     def _round(self, root: Account, first: Sequence[Job], jobs: Sequence[Job]) -> bool:
         """Offers room to every job in order. Says whether any took it, which may give others a chance."""
         session, granter, gathering = self.session, self._granter, self._gatherings[root]
-        before = len(granter.holds)
+        before = len(self._grants.holds)
         for job in first:
             if not is_whole(job, session.present(job)):
                 granter.offer(job, gathering)
@@ -147,7 +152,7 @@ class Planner:
                 rota.add(session.account(other), self._places[other.id], other.id)
             for changed in {session.account(job), *victims}:
                 rota.refresh(changed)
-        return len(granter.holds) > before
+        return len(self._grants.holds) > before
 
     def _refusals(self, accounts: Accounts, *, gated: bool) -> Iterator[Decision]:
         session, refusals = self.session, Refusals(self.session)
@@ -162,7 +167,7 @@ class Planner:
                     reasons = Refusals(session).of(job)
             else:
                 reasons = refusals.of(job)
-            if job.id in self._granter.cut_short:
+            if job.id in self._grants.cut_short:
                 reasons = [reasons[0], OUT_OF_WORK, *reasons[1:]]
             gathering = (gathering.reason(job) for gathering in self._gatherings.values())
             yield _refusal(job, "wait", [*reasons, *filter(None, gathering)])
@@ -180,7 +185,7 @@ class Planner:
             if session.backlog(job):
                 times += session.truces(job).values()
                 times += [session.cooling_until(job), 0 if job.created is None else overdue_at(session, job)]
-        if self._granter.hurried and (memory.dead_ends or self._granter.progressed):
+        if self._hunter.hurried and (memory.dead_ends or self._grants.progressed):
             times.append(session.now + 1)
         elif memory.dead_ends:
             times.append((session.now // FORGET + 1) * FORGET)

@@ -1,0 +1,78 @@
+"""Carries the starts and claims of the last plan into this one."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import chain
+
+import numpy as np
+
+from berth.core.model.decisions import Hold
+from berth.core.model.fleet import Ints
+from berth.core.model.jobs import Job
+from berth.core.queues.accounts import held_pods
+from berth.core.reclaim.grants import Grants
+from berth.core.reclaim.holds import is_advice
+from berth.core.reclaim.standing import uphold
+from berth.core.reclaim.trial import Claim
+
+
+class Renewals:
+    def __init__(self, grants: Grants, lapsed: Sequence[Hold]) -> None:
+        self._grants, self._session = grants, grants.session
+        self.lapsed: dict[str, list[Hold]] = defaultdict(list)
+        """By job: advice that nobody took in time."""
+        for hold in lapsed:
+            self.lapsed[hold.decision.job_id].append(hold)
+
+    def reinstate(self, holds: Sequence[Hold]) -> set[str]:
+        """Repeats the decisions that are still right. Returns the jobs that lost room vacated for them."""
+        session, losers = self._session, set()
+        promised = np.zeros_like(session.free_later)
+
+        def promise(hold: Hold, sign: int) -> None:
+            for _, pod, name in held_pods(session.cluster, [hold]):
+                if name in session.fleet.index:
+                    promised[:, session.fleet.index[name]] += sign * session.fleet.vector(pod.requests)
+
+        for hold in chain(holds, *self.lapsed.values()):
+            promise(hold, 1)
+        for hold in holds:
+            if self._leans_on_lapsed(hold):
+                self.lapsed[hold.decision.job_id].append(hold)
+                continue
+            promise(hold, -1)
+            if not self._repeat(hold, promised) and hold.acted:
+                losers.add(hold.decision.job_id)
+        return losers
+
+    def renew(self, job: Job, *, claims: bool) -> Claim | None:
+        """Lapsed advice is given again, unchanged, if it is still right in the job's turn."""
+        lapsed = self.lapsed.get(job.id, [])
+        for hold in lapsed[:3]:
+            if (claims or hold.decision.verdict == "start") and (claim := self._repeat(hold)):
+                lapsed.remove(hold)
+                return claim
+        return None
+
+    def _leans_on_lapsed(self, hold: Hold) -> bool:
+        """Advice that may look wrong only because that before it has lapsed waits for its turn as well."""
+        session = self._session
+        if hold.acted or not self.lapsed or not is_advice(session.cluster, hold):
+            return False
+        upheld = uphold(session, hold, session.cluster.waiting[hold.decision.job_id])
+        return upheld is None or upheld.spared
+
+    def _repeat(self, hold: Hold, promised: Ints | None = None) -> Claim | None:
+        """`promised` is the room of the holds that come after this one."""
+        session, grants = self._session, self._grants
+        upheld = uphold(session, hold, session.cluster.waiting[hold.decision.job_id])
+        if upheld is None:
+            return None
+        ask, claim, spared = upheld
+        revocable = claim.victims and hold.broken.isdisjoint(unit[0].job.id for unit in claim.victims)
+        if revocable and grants.may_fit(ask):
+            free = session.free_later - (0 if promised is None else promised)
+            if elsewhere := grants.place(ask, free, now=False):
+                return grants.grant(ask, elsewhere, hold)
+        unchanged = not spared and grants.is_start(ask, claim) == (hold.decision.verdict == "start")
+        return grants.grant(ask, claim, hold, hold.decision if unchanged else None)

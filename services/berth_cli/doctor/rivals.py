@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import msgspec
 import yaml
 
-from berth.core.reclaim.shortage import some
+from berth.core.model.phrases import some
 from berth.kubernetes.api import Api, RefusedError
 from berth.kubernetes.listing import paths
 from berth.manifests.dialects import kueue

@@ -5,8 +5,8 @@ from collections.abc import Awaitable
 
 from berth.bus.messages import Answer, Basis
 from berth.client import BerthError, BusSettings, Client, StaleError, UnavailableError, connect
+from berth.core.model.phrases import some
 from berth.core.model.workloads import Workload
-from berth.core.reclaim.shortage import some
 from berth_cli.doctor import Finding
 
 

@@ -12,12 +12,12 @@ from berth.core.enforcement.victims import living
 from berth.core.model.cluster import Cluster
 from berth.core.model.decisions import Decision, Plan
 from berth.core.model.jobs import Job
+from berth.core.model.phrases import some
 from berth.core.model.pods import Pod
 from berth.core.model.policies import RELEASE, Brake
 from berth.core.model.reasons import Reason
 from berth.core.queues.gangs import is_whole
 from berth.core.reclaim.cooldowns import begin, owners
-from berth.core.reclaim.shortage import some
 
 
 class Recalls:

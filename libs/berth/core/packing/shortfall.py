@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from berth.core.model.fleet import Ints, Mask
+from berth.core.model.phrases import plural
 from berth.core.model.quantities import LARGEST, PODS, approximate, describe
 from berth.core.model.reasons import Reason
 from berth.core.packing.puzzle import Packing, exact_sums
@@ -79,4 +80,4 @@ def _union(barred: dict[str, Mask], nodes: int) -> Mask:
 
 def _listed(barred: dict[str, Mask], among: Mask) -> str:
     counts = sorted((-int((mask & among).sum()), phrase) for phrase, mask in barred.items())
-    return ", ".join(f"{phrase} ({-n} node{'s' * (n < -1)})" for n, phrase in counts if n)
+    return ", ".join(f"{phrase} ({plural(-n, 'node')})" for n, phrase in counts if n)

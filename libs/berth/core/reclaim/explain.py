@@ -7,6 +7,7 @@ from berth.core.model.cluster import Cluster
 from berth.core.model.decisions import Decision, Memory
 from berth.core.model.explanations import Check, Explanation, Spared
 from berth.core.model.jobs import Job
+from berth.core.model.phrases import plural, some
 from berth.core.model.pods import Pod
 from berth.core.model.quantities import PODS, Resources, describe, total
 from berth.core.model.reasons import Reason
@@ -21,7 +22,6 @@ from berth.core.reclaim.remedies import remedies
 from berth.core.reclaim.rules import Rules
 from berth.core.reclaim.screening import screen
 from berth.core.reclaim.session import Session
-from berth.core.reclaim.shortage import plural, some
 from berth.core.reclaim.spared import Inquiry, Sparing, nearest, share_reason
 from berth.core.reclaim.work import Work
 

@@ -8,6 +8,7 @@ import numpy as np
 from berth.core.model.decisions import Turn
 from berth.core.model.fleet import Ints, Mask
 from berth.core.model.jobs import Job
+from berth.core.model.phrases import some
 from berth.core.model.quantities import PODS, describe
 from berth.core.model.reasons import Reason
 from berth.core.queues.admission import over_deserved, over_max
@@ -18,7 +19,6 @@ from berth.core.reclaim.placement import hardest_first, regions
 from berth.core.reclaim.refusals import barred
 from berth.core.reclaim.rules import Rules
 from berth.core.reclaim.session import Session
-from berth.core.reclaim.shortage import some
 from berth.core.reclaim.verdicts import limitations
 
 _TRIES = 20

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from berth.core.model.decisions import CoolDown, Decision
 from berth.core.model.jobs import Job
+from berth.core.model.phrases import plural
 from berth.core.model.pods import Pod
 from berth.core.model.quantities import Resources, describe, total
 from berth.core.model.reasons import Reason
@@ -13,7 +14,6 @@ from berth.core.queues.ledger import Account
 from berth.core.reclaim.asks import Ask
 from berth.core.reclaim.cooldowns import is_cooling
 from berth.core.reclaim.session import Session
-from berth.core.reclaim.shortage import plural
 
 POOL_GROWS = "pool-grows"
 """The code of the one `wait` that is acted on: its `uids` are the pods to release."""

@@ -10,13 +10,13 @@ from berth.core.model.cluster import Cluster
 from berth.core.model.decisions import Decision, Hold, Memory
 from berth.core.model.fleet import Fleet, Ints
 from berth.core.model.guidance import Go, Guidance
+from berth.core.model.phrases import some
 from berth.core.model.pods import Group, Pod
 from berth.core.model.quantities import LARGEST, total
 from berth.core.packing.filters import unmodelled
 from berth.core.packing.neighbours import Neighbours
 from berth.core.queues.accounts import held_pods
 from berth.core.reclaim.holds import still_running
-from berth.core.reclaim.shortage import some
 
 NEW = 10
 """Seconds for which something new waits for its first decision. After that it goes on without one."""

@@ -9,6 +9,7 @@ from berth.core.model.base import object_id
 from berth.core.model.cluster import Cluster, ref
 from berth.core.model.decisions import Memory
 from berth.core.model.estimates import Estimate
+from berth.core.model.phrases import plural
 from berth.core.model.pods import Group, Pod
 from berth.core.model.quantities import Resources, total
 from berth.core.model.reasons import Reason
@@ -19,7 +20,6 @@ from berth.core.queues import admission
 from berth.core.queues.ledger import Account, Ledger
 from berth.core.reclaim.holds import with_holds
 from berth.core.reclaim.planner import plan_for
-from berth.core.reclaim.shortage import plural
 
 MOST_PODS = 1_000
 """Claims are tried for further sets up to this many pods in all, and for one set at least."""

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from berth.core.model.cluster import Cluster
 from berth.core.model.fleet import Ints
 from berth.core.model.jobs import Job
+from berth.core.model.phrases import plural, some
 from berth.core.model.pods import GATE
 from berth.core.model.policies import Problem, Quota
 from berth.core.model.reasons import Reason
@@ -27,7 +28,7 @@ from berth.core.reclaim.asks import Ask
 from berth.core.reclaim.placement import regions
 from berth.core.reclaim.rules import Rules
 from berth.core.reclaim.session import Session
-from berth.core.reclaim.shortage import plural, shortage, some
+from berth.core.reclaim.shortage import shortage
 from berth.core.reclaim.spared import Inquiry, nearest, share_reason
 from berth.core.reclaim.verdicts import limitations
 

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from berth.core.model.base import Record
 from berth.core.model.cluster import Cluster, Ref, ref
 from berth.core.model.decisions import Memory, Plan
+from berth.core.model.phrases import plural, some
 from berth.core.model.pods import Group, Pod
 from berth.core.model.policies import Budget
 from berth.core.model.quantities import PODS, Resources, approximate, describe
@@ -20,7 +21,6 @@ from berth.core.queues.admission import bookings, idle_guarantees, over_max
 from berth.core.reclaim.asks import Ask
 from berth.core.reclaim.planner import decide, plan_for
 from berth.core.reclaim.session import Session
-from berth.core.reclaim.shortage import plural, some
 from berth.core.reclaim.spared import Sparing
 
 _SHOWN = 3

@@ -4,6 +4,7 @@ import numpy as np
 
 from berth.core.model.cluster import Cluster
 from berth.core.model.fleet import Ints, Mask
+from berth.core.model.phrases import plural, some
 from berth.core.model.quantities import PODS, approximate, describe
 from berth.core.packing.filters import obstacles
 from berth.core.packing.neighbours import Neighbours
@@ -11,14 +12,6 @@ from berth.core.queues.territory import Territory
 from berth.core.reclaim.asks import Ask, Shape
 
 _Figures = dict[str, int | str]
-
-
-def plural(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"
-
-
-def some(names: list[str], most: int = 3) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
 def shortage(

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from berth.core.model.phrases import some
 from berth.core.model.pods import Pod
 from berth.core.model.quantities import PODS, approximate, total
 from berth.core.model.reasons import Reason
@@ -15,7 +16,6 @@ from berth.core.reclaim.asks import Ask
 from berth.core.reclaim.protection import Candidate
 from berth.core.reclaim.rules import Rules, line
 from berth.core.reclaim.session import Session
-from berth.core.reclaim.shortage import some
 from berth.core.reclaim.work import ascending
 
 _PROTECTIONS = {

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from berth.core.model.decisions import Decision, Verdict
 from berth.core.model.jobs import Job
+from berth.core.model.phrases import plural, some
 from berth.core.model.pods import Pod
 from berth.core.model.quantities import approximate, describe
 from berth.core.model.reasons import Reason
@@ -15,7 +16,6 @@ from berth.core.reclaim.asks import Ask
 from berth.core.reclaim.protection import Candidate
 from berth.core.reclaim.rules import line
 from berth.core.reclaim.session import Session
-from berth.core.reclaim.shortage import plural, some
 from berth.core.reclaim.trial import Claim, Trial
 
 QUEUEING_GATES = ("berth.dev/", "kueue.x-k8s.io/", "scheduling.volcano.sh/")

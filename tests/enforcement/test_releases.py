@@ -111,6 +111,32 @@ def test_a_gang_that_has_run_is_given_up_only_by_an_enforce_queue(mode, fields, 
     assert session(deleted(broken, "g-1"), noticed, 86_400 + 600).victims == []
 
 
+def test_a_gang_whose_minimum_is_unknown_is_not_given_up():
+    first = session(state := gang("enforce", count=3, queue="a"))
+    running = carried_out(state, first, "g-0", "g-1", "g-2")
+    surplus = running.updated([state.of(Pod)["work/g-2"]], [("Group", "PodGroup/work/g")])
+    orphaned = edited(surplus, "g-0", "g-1", "g-2", minimum="unknown")
+    assert session(orphaned, session(orphaned, session(running, first, 1), 2), 602).victims == []
+
+
+def test_a_gang_is_not_given_up_because_its_queue_is_invalid():
+    first = session(state := gang("enforce"))
+    running = carried_out(state, first, "g-0", "g-1")
+    mistyped = replace(owner("a", 8, mode="enforce"), parent="nobody")
+    broken = running.updated([state.of(Pod)["work/g-1"], mistyped])
+    assert session(broken, session(broken, session(running, first, 1), 2), 602).victims == []
+
+
+@pytest.mark.parametrize(("refused", "brakes"), [({"work/g-0": 2 * NOW}, []), ({}, [Brake(PAUSE)])])
+def test_a_recall_that_cannot_be_finished_does_not_keep_the_new_pods_gated(refused, brakes):
+    first = session(whole := gang())
+    recall = session(state := carried_out(whole, first, "g-0"), first, 120)
+    renewed = state.updated([replace(whole.of(Pod)["work/g-1"], uid="again"), *brakes])
+    halted = recall._replace(plan=replace(recall.plan, memory=replace(recall.plan.memory, refused=refused)))
+    after = session(renewed, halted, 121)
+    assert (list(after.lifts), after.victims) == (["g-1"], [])
+
+
 def autoscaled(*jobs, most=8, **limits):
     return cluster([Tree("default", ceiling=amounts(gpu=most)), owner("a", 4, mode="admit", **limits)], *jobs)
 

@@ -19,6 +19,9 @@ from berth.core.model.reasons import Reason
 from berth.core.queues.gangs import is_whole
 from berth.core.reclaim.cooldowns import begin, owners
 
+_IN_DOUBT = frozenset({"invalid-queue", "unreadable"})
+"""Refusals that say nothing of the job, nor of the room that there is for it."""
+
 
 class Recalls:
     """The watches after one session, and the plan's memory with the cool-downs that new recalls bring."""
@@ -28,6 +31,7 @@ class Recalls:
     ) -> None:
         self._cluster, self._policy, self._now = cluster, policy, now
         self._granted = defaultdict[str, list[Decision]](list)
+        self._in_doubt = {d.job_id for d in plan.decisions if any(r.code in _IN_DOUBT for r in d.reasons)}
         for decision in plan.decisions:
             if decision.uids:
                 self._granted[decision.job_id].append(decision)
@@ -42,15 +46,19 @@ class Recalls:
 
     def _follow(self, job: Job, old: Watch) -> Watch:
         if old.recall:
-            left = len(living(self._cluster, old.recall, old.recall.evict))
-            if 0 < left < len(old.recall.evict):  # a gang that has begun to leave leaves whole
-                return old
+            left = living(self._cluster, old.recall, old.recall.evict)
+            if 0 < len(left) < len(old.recall.evict) and not self._blocked(left):
+                return old  # a gang that has begun to leave leaves whole
             old = old if left else Watch()
         watch = self._watch(job, old)
         recall = self._recall(job, watch)
         if recall and not old.recall:
             self._remember(job, recall)
         return replace(watch, recall=recall)
+
+    def _blocked(self, pods: Sequence[Pod]) -> bool:
+        """A recall keeps its job's new pods gated, and a disruption budget may be waiting for those."""
+        return bool(self._cluster.of(Brake)) or any(pod.key in self.memory.refused for pod in pods)
 
     def _watch(self, job: Job, old: Watch) -> Watch:
         released = job.released or any(pod.release for pod in job.running)
@@ -91,6 +99,8 @@ class Recalls:
 
     def _may_leave_whole(self, job: Job, watch: Watch, gang: Sequence[Pod]) -> bool:
         """A gang that has run has work to lose, so only an `enforce` queue gives it up."""
+        if job.group_missing or job.id in self._in_doubt:
+            return False
         if watch.short_since is not None:
             allowed = mode(self._cluster, job) == "enforce" and not any(map(job.pins, gang))
         else:

@@ -3,11 +3,13 @@
 import pytest
 
 from berth.core.enforcement.gating import gating
+from berth.core.enforcement.notices import notices
+from berth.core.enforcement.progress import Progress
 from berth.core.model.pods import Group
 from berth.core.model.policies import PAUSE, RELEASE, Brake, Problem
 from berth.core.model.queues import Route
 from tests.support.gating import POLICY, managed, session
-from tests.support.model import cluster, node, pod, queue
+from tests.support.model import NOW, cluster, node, pod, queue
 from tests.support.plans import waits
 
 LONG = "q" * 64
@@ -67,3 +69,18 @@ def test_only_release_stops_the_gating(brake, gate):
 def test_a_gate_that_no_decision_would_lift_is_lifted_unpinned(records, freed):
     state = cluster(node("n1", gpu=1), managed(waits("big", "a", 2)), records)
     assert session(state).lifts == ({"big-0": ""} if freed else {})
+
+
+@pytest.mark.parametrize(
+    ("records", "minimum", "cause"),
+    [
+        ([queue("a", fault="a typing error")], 1, "a typing error"),
+        ([Problem("queues.berth.dev", "403", blocks=("evictions",))], 1, "The state is incomplete"),
+        ([], "unknown", "Its pod group work/big is not in the state"),
+    ],
+)
+def test_a_pod_that_stays_gated_in_a_queue_of_unknown_mode_is_told_why(records, minimum, cause):
+    _group, waiting = managed(waits("big", "a", 2), minimum=minimum, queue="a")
+    state = cluster(node("n1", gpu=2), waiting, records)
+    (notice,) = notices(state, {}, Progress(), NOW)
+    assert (session(state).lifts, notice.pod.name, cause in notice.message) == ({}, "big-0", True)

@@ -3,11 +3,12 @@
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from berth.core.enforcement.gating import mode
+from berth.core.enforcement.gating import abandoned, mode
 from berth.core.enforcement.progress import Progress
 from berth.core.enforcement.victims import Decided, job_id, living, victims
 from berth.core.model.cluster import Cluster
 from berth.core.model.pods import Pod
+from berth.core.model.queues import Queue
 from berth.core.reclaim.growth import POOL_GROWS
 
 
@@ -22,6 +23,7 @@ class Notice(NamedTuple):
 def notices(
     cluster: Cluster, standing: Mapping[str, Decided], progress: Progress, now: float
 ) -> Iterator[Notice]:
+    yield from _undecided(cluster)
     placed = {key for decision in standing.values() for key in decision.uids}
     for name, decision in standing.items():
         job = cluster.jobs.get(job_id(decision))
@@ -40,6 +42,20 @@ def notices(
             yield from (
                 Notice(pod, "Rejected" if rejected else "Waiting", story, name, rejected) for pod in pods
             )
+
+
+def _undecided(cluster: Cluster) -> Iterator[Notice]:
+    """Gated pods whose queue's mode cannot be told, so that berth neither starts them nor lets go."""
+    for job in cluster.waiting.values():
+        if job.gated and mode(cluster, job) == "advise" and not abandoned(cluster, job):
+            if queue := cluster.of(Queue).get(job.queue):
+                cause = f"Its queue {queue.name} is invalid: {queue.fault.rstrip('.')}."
+            elif job.group_missing:
+                cause = f"Its pod group {job.name} is not in the state."
+            else:
+                cause = "The state is incomplete, and `berth check` says how."
+            story = f"{cause} It stays gated until that is mended, or `berth release` is run."
+            yield from (Notice(pod, "Waiting", story, cause, True) for pod in job.pending if pod.gated)
 
 
 def _delay(progress: Progress, now: float) -> str:

@@ -7,7 +7,7 @@ from berth.core.model.constraints import Constraints, HostPort
 from berth.core.model.decisions import NO_MEMORY
 from berth.core.model.guidance import Go, Guidance
 from berth.core.model.pods import Group, Owner, Pod
-from berth.core.model.policies import Problem
+from berth.core.model.policies import PAUSE, Brake, Problem
 from berth.core.model.reasons import UnanswerableError
 from berth.core.packing.stuck import unschedulable
 from berth.core.reclaim.guidance import guide, turn
@@ -63,6 +63,10 @@ def test_the_claimant_learns_its_node_and_the_victims_that_still_run():
     memory = decide(state, NOW).memory
     for changed in (borrower(phase="terminating"), replace(borrower(), uid="its-replacement")):
         assert guide(state.updated([changed]), owner(), NOW, memory).victims == ()
+
+
+def test_while_berth_is_paused_no_scheduler_is_given_victims():
+    assert guided(cluster(N1, QUEUES, owner(), borrower(), Brake(PAUSE)), owner()).victims == ()
 
 
 def test_a_new_pod_of_the_claimants_name_is_a_stranger():

@@ -12,6 +12,7 @@ from berth.core.model.fleet import Fleet, Ints
 from berth.core.model.guidance import Go, Guidance
 from berth.core.model.phrases import some
 from berth.core.model.pods import Group, Pod
+from berth.core.model.policies import PAUSE, Brake
 from berth.core.model.quantities import LARGEST, total
 from berth.core.packing.filters import unmodelled
 from berth.core.packing.neighbours import Neighbours
@@ -64,7 +65,8 @@ def guide(
             closed.pop(own.node, None)
         exact = not (unmodelled(cluster, pod) or cluster.jobs[pod.job_id].unmodelled)
         claims = [hold for hold in memory.holds if hold.decision.job_id == pod.job_id]
-        victims = tuple(victim.uid for victim in _victims(cluster, claims) if victim.uid)
+        paused = PAUSE in cluster.of(Brake)
+        victims = () if paused else tuple(victim.uid for victim in _victims(cluster, claims) if victim.uid)
         return Guidance("go", "", own.node, exact, closed, _shared(others, closed), victims)
     job = cluster.jobs.get(pod.job_id)
     queue = job.queue if job else cluster.defaults.queue(pod.queue, pod.namespace, pod.labels)

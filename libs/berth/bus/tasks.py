@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+from collections import deque
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from typing import Any, NoReturn
 
@@ -49,22 +50,22 @@ class Complaints:
 
     def __init__(self, what: str) -> None:
         self._what = what
-        self._last = ""
+        self._recent: deque[str] = deque(maxlen=8)  # several servers fail in turn
         self._started = time.monotonic() + _STARTING
 
     def add(self, problem: Exception | str) -> None:
         if isinstance(problem, UnavailableError) and time.monotonic() < self._started:
             return
         text = str(problem) or type(problem).__name__
-        if text != self._last:
+        if text not in self._recent:
             surprise = None if isinstance(problem, BerthError | str) else problem
             log.warning("%s: %s", self._what, text, exc_info=surprise)
-        self._last = text
+            self._recent.append(text)
 
     def clear(self) -> None:
-        if self._last:
+        if self._recent:
             log.info("%s: recovered", self._what)
-        self._last = ""
+        self._recent.clear()
 
 
 async def persist(what: str, job: Callable[[], Awaitable[object]], pause: float = 0.25) -> NoReturn:

@@ -2,6 +2,7 @@
 
 PYTHON ?= python3
 DATA ?=
+JOBS ?= 3
 FAULTS ?= 200
 SEED ?= 1
 UV := $(shell uv --version >/dev/null 2>&1 && echo uv || echo .tools/uv/bin/uv)
@@ -15,8 +16,8 @@ help: ## list these targets
 run: setup ## start the services on the example cluster, and show a reclaim that settles
 	@$(BIN)/berth demo
 
-test: tools ## run the tests; ARGS goes to pytest
-	$(BIN)/pytest --ignore=tests/e2e --ignore=tests/chaos/test_chaos.py $(ARGS)
+test: tools ## run the tests, JOBS files at a time; ARGS goes to pytest
+	$(BIN)/pytest -n $(JOBS) --dist loadfile --ignore=tests/e2e --ignore=tests/chaos/test_chaos.py $(ARGS)
 
 e2e: tools ## gate, release and evict pods on a real control plane, with the chart's rights
 	$(BIN)/pytest tests/e2e $(ARGS)

@@ -2,8 +2,10 @@
 
 import asyncio
 import contextvars
+import ctypes
 import gc
 import logging
+import platform
 import signal
 from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
@@ -26,6 +28,7 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 Work = Coroutine[Any, Any, object]
 
+_M_ARENA_MAX = -8
 _CALLERS = ThreadPoolExecutor(8, "question")
 
 
@@ -41,6 +44,12 @@ async def compute(work: Callable[[], T]) -> T:
         raise NotFoundError(str(error)) from None
 
 
+def _tune_memory() -> None:
+    gc.freeze()  # or every full collection would walk all that has been imported
+    if platform.libc_ver()[0] == "glibc":  # which would keep each thread's freed arrays for that thread alone
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+
+
 async def run_service(
     name: str,
     settings: BusSettings,
@@ -54,7 +63,7 @@ async def run_service(
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
 
-    gc.freeze()  # or every full collection would walk all that has been imported
+    _tune_memory()
     bus = Bus(settings)
 
     async def connected() -> None:

@@ -17,7 +17,7 @@ from berth.core.model.pods import Group, Pod
 from berth.core.model.policies import PriorityClass
 
 JOBS_A_SECOND = 5
-_LIFE = 10  # seconds after which a new job is deleted
+_LIFE = 10  # seconds after which a new job is deleted, once it has been decided
 _TICK = 0.02
 
 
@@ -51,7 +51,11 @@ class Traffic:
             if jobs < passed * JOBS_A_SECOND:
                 jobs += 1
                 await self._arrive()
-            while self._arrivals[0][0] < time.monotonic() - _LIFE:
+            while (
+                self._arrivals
+                and self._arrivals[0][0] < time.monotonic() - _LIFE
+                and self._arrivals[0][1] not in self._undecided
+            ):
                 job = self._arrivals.popleft()[1]
                 await self._send([("DELETED", record) for record in reversed(self._jobs.pop(job))])
             await self._send(list(self._replacements((int(passed * rate) - self.changes + before) // 2)))

@@ -116,18 +116,18 @@ def test_a_clusters_name():
         subjects.cluster_token("c" * 201)
 
 
-async def test_a_replica_refuses_a_huge_request_and_a_crowd_and_then_goes_on(nats_server):
+async def test_a_replica_refuses_a_huge_request_and_a_crowd_and_then_goes_on(nats_server, monkeypatch):
     go, subject = asyncio.Event(), subjects.subject("explain", "c")
 
     async def slow(question):
         await go.wait()
         return answer(Basis("c", Revision("e", 1), 0), question.job)
 
-    deflater = zlib.compressobj(strategy=zlib.Z_RLE)
-    huge = b"".join(deflater.compress(b" " * 2**20) for _ in range(257)) + deflater.flush()
+    monkeypatch.setattr(codec, "LARGEST", codec.LARGEST // 256)
+    huge = zlib.compress(b" " * (2**20 + 1))
     settings = BusSettings(nats_server.url)
     async with open_bus(settings, "test", patient=False) as bus, answering(bus, "c", (ExplainQuestion, slow)):
-        assert b"above 256 MiB" in await bus.request(subject, huge, codec.DEFLATED)
+        assert b"above 1 MiB" in await bus.request(subject, huge, codec.DEFLATED)
         assert b"from 1 to 256" in await bus.request(subject, b"{}", {"Berth-Parts": "257"})
         crowd = [asyncio.create_task(ask(bus, "c", ExplainQuestion("a"), str)) for _ in range(257)]
         with pytest.raises(BusyError, match="256 other questions"):

@@ -1,12 +1,14 @@
 import asyncio
 import json
 import signal
+from contextlib import aclosing, asynccontextmanager
+from types import SimpleNamespace
 from urllib.parse import urlsplit
 
 import pytest
 from kubernetes_asyncio.config import incluster_config
 
-from berth.bus.errors import BadRequestError
+from berth.bus.errors import BadRequestError, UnavailableError
 from berth.core.model.cluster import Cluster
 from berth.core.model.nodes import Node
 from berth.core.model.policies import Problem
@@ -143,3 +145,19 @@ async def test_an_unusable_kubeconfig_is_named(tmp_path, content):
 async def test_an_unknown_context_is_refused(control_plane):
     with pytest.raises(BadRequestError, match="elsewhere"):
         await api.load_configuration(str(control_plane.kubeconfig), "elsewhere")
+
+
+async def test_a_server_that_has_only_just_read_its_roles_is_not_taken_for_ready(monkeypatch):
+    """Its list of groups would lack berth's own, and so every queue would seem to have been deleted."""
+    refusals = iter([403, 500])
+
+    @asynccontextmanager
+    async def starting(_, request):
+        if request.path == "/readyz":
+            raise api.RefusedError(next(refusals), "")
+        yield SimpleNamespace(read=lambda: asyncio.sleep(0, b'{"groups": []}'))
+
+    monkeypatch.setattr(api.Api, "_open", starting)
+    async with aclosing(api.Api(api.Configuration(), None)) as server:
+        with pytest.raises(UnavailableError, match="not ready"):
+            await server.served()

@@ -95,12 +95,23 @@ class Api:
 
     async def served(self) -> set[str]:
         """The group versions. The server must be ready: one that is starting may deny what exists."""
+        if not await self._says_ready():
+            # It forbids everything until it has read its roles. Once it allows this, its answer counts.
+            await self._groups()
+            await self._says_ready()
+        return await self._groups()
+
+    async def _says_ready(self) -> bool:
+        """Raises if it is not ready. False if it will not say."""
         try:
             async with self._open(_Request("/readyz", 5)):
-                pass
+                return True
         except RefusedError as error:
             if error.status >= 500:
                 raise UnavailableError(f"the API server at {self._configuration.host} is not ready") from None
+            return False
+
+    async def _groups(self) -> set[str]:
         async with self._open(_Request("/apis", 5)) as response:
             groups = msgspec.json.decode(await response.read())["groups"]
         return {"v1"} | {version["groupVersion"] for group in groups for version in group["versions"]}

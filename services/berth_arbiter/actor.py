@@ -38,6 +38,7 @@ class Actor:
         self._due = asyncio.Event()
         self._lifted: set[str] = set()
         """The UIDs of pods that the state may not show as released yet."""
+        self._unliftable: set[str] = set()
         self._trusted_until = 0.0
         self._powerless = "its rights have not been checked yet"
         self._complaints = Complaints("releasing pods")
@@ -46,6 +47,12 @@ class Actor:
     def unfit(self) -> str:
         """Why a pod that was gated now might not be released; empty when all is well."""
         return "its sessions fail" if time.monotonic() > self._trusted_until else self._powerless
+
+    def releasing(self) -> set[str]:
+        """The UIDs of pods whose gates may be gone by now, whatever the state shows."""
+        ordered = {lift.pod.uid for lifts in self._orders.lifts.values() for lift in lifts}
+        self._unliftable &= ordered
+        return (ordered - self._unliftable) | self._lifted
 
     async def run(self, evicted: Callable[[Pod], None]) -> None:
         try:
@@ -117,6 +124,7 @@ class Actor:
         except RefusedError as error:
             if lift.node and error.status in (400, 403, 422):  # an admission policy may forbid only the pin
                 return await self._lift(lift._replace(node="", hostname=""))
+            self._unliftable.add(lift.pod.uid)
             self._complaints.add(f"{lift.pod.key}: {error}")
             message = f"The API server refuses to lift its gate: {error}"
             self._teller.tell(Notice(lift.pod, "ReleaseFailed", message, lift.decision, warning=True))

@@ -5,10 +5,12 @@ from msgspec.structs import replace
 
 from berth.core.enforcement.policy import Policy
 from berth.core.enforcement.progress import Progress
+from berth.core.enforcement.supervision import keep_holds
 from berth.core.enforcement.victims import victims
 from berth.core.model.pods import GATE
 from berth.core.model.policies import PAUSE, Brake, Problem
 from berth.core.reclaim.explain import explain
+from berth.core.reclaim.holds import review
 from tests.support.gating import managed, session
 from tests.support.model import NOW, cluster, node
 from tests.support.plans import deleted, edited, outline, owner, reasons, runs, waits
@@ -141,3 +143,12 @@ def test_without_its_ledger_berth_evicts_nobody_until_old_holds_would_have_expir
 
 def test_a_first_install_has_no_old_holds_to_wait_for():
     assert session(deleted(contest(), "new-0"), progress=Progress(in_doubt=True)).progress == Progress()
+
+
+def test_a_hold_does_not_expire_while_its_pods_are_being_released():
+    state = deleted(contest(), "old-0")
+    memory, late = session(state).plan.memory, NOW + 1000
+    (hold,) = memory.holds
+    kept = keep_holds(memory, set(hold.decision.uids.values()), late)
+    assert [standing.decision for standing in review(state, kept, late, 120).standing] == [hold.decision]
+    assert review(state, keep_holds(memory, {"another"}, late), late, 120).standing == []

@@ -1,6 +1,6 @@
 """What an arbiter that acts adds to a plan before storing it: recalls, and the pace of evictions."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -10,7 +10,7 @@ from berth.core.enforcement.progress import Progress
 from berth.core.enforcement.recalls import Recalls
 from berth.core.enforcement.victims import victims
 from berth.core.model.cluster import Cluster
-from berth.core.model.decisions import Decision, Hold, Plan
+from berth.core.model.decisions import Decision, Hold, Memory, Plan
 from berth.core.model.pods import Pod
 
 WINDOW = 60
@@ -43,6 +43,17 @@ def supervise(cluster: Cluster, plan: Plan, before: Progress, policy: Policy, no
         ),
         Progress(recalls.watches, cleared, quiet_until=quiet_until),
     )
+
+
+def keep_holds(memory: Memory, releasing: Set[str], now: float) -> Memory:
+    """A hold must not expire between the release of its pods and the state's showing that."""
+    holds = (
+        hold
+        if releasing.isdisjoint(hold.decision.uids.values())
+        else replace(hold, expires=max(hold.expires, now + 1))
+        for hold in memory.holds
+    )
+    return replace(memory, holds=tuple(holds))
 
 
 def _clear(

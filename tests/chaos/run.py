@@ -59,6 +59,11 @@ class Run(ExitStack):
             self.push(stack.pop_all())
         return self
 
+    def let_evict(self):
+        """Waits a while for the next eviction, or berth would do little but recover."""
+        count, deadline = len(self._workload.taken), time.monotonic() + 2 * SLACK
+        eventually(lambda: len(self._workload.taken) > count or time.monotonic() > deadline)
+
     def play(self, kinds, *, last):
         """Injects the faults, if it can while a claim stands, and waits until berth works again."""
         deadline = time.monotonic() + (_PATIENCE if DATA_LOSS in kinds else 2)

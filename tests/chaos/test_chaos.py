@@ -13,6 +13,8 @@ def test_no_fault_breaks_a_promise(tmp_path):
     with Run(tmp_path, seed) as run:
         try:
             for kinds in (rounds := schedule(seed, count)):
+                if count > len(KINDS) and len(kinds) > 1:
+                    run.let_evict()
                 run.play(kinds, last=kinds is rounds[-1])
             unsettled = run.settle()
         finally:

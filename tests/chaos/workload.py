@@ -20,7 +20,7 @@ TEAMS = ("red", "green", "blue")
 GRACE = 1
 OUTAGE = (ApiError, OSError, http.client.HTTPException)
 
-_TURN, _ARRIVAL = 4.0, 0.6  # seconds of one team's turn, and between jobs
+_TURN, _ARRIVAL = 4.0, 0.8  # seconds of one team's turn, and between jobs
 _SHAPES = ((1, 1), (1, 2), (1, 2), (1, 4), (1, 8), (2, 2), (2, 4), (3, 2))  # pods, and GPUs for each
 
 
@@ -91,7 +91,7 @@ class Workload:
     def _new_job(self, now):
         chance = self._random
         team = TEAMS[int((now - self._began) / _TURN) % len(TEAMS)]
-        name, ends = f"{team}{next(self._numbers)}", now + chance.uniform(6, 16)
+        name, ends = f"{team}{next(self._numbers)}", now + chance.uniform(10, 30)
         return Job(name, team, *chance.choice(_SHAPES), ends, chance.random() < 0.2, chance.random() < 0.5)
 
     def _reconcile(self):
@@ -101,6 +101,9 @@ class Workload:
         }
         self._note_departures(found.values())
         wanted = {name: job for job in self._jobs for name in job.names()}
+        for name, there in found.items():
+            if name not in wanted or "deletionTimestamp" in there["metadata"]:
+                self._evidence.left.setdefault(there["metadata"]["uid"], time.time())
         for name, there in found.items():
             with suppress(ApiError):
                 self._tend(there, name in wanted)
@@ -123,7 +126,7 @@ class Workload:
     def _tend(self, there, wanted):
         meta = there["metadata"]
         if "deletionTimestamp" in meta or not wanted:
-            since = self._evidence.left.setdefault(meta["uid"], time.time())
+            since = self._evidence.left[meta["uid"]]
             if "deletionTimestamp" not in meta or time.time() > since + GRACE:
                 same = {"gracePeriodSeconds": 0, "preconditions": {"uid": meta["uid"]}}
                 self._plane.request("DELETE", self._plane.path(there), same)

@@ -63,8 +63,8 @@ def get_json(url):
 
 
 def environment(extra=None):
-    """This process's variables, less any that would point berth at the developer's own systems."""
-    kept = {k: v for k, v in os.environ.items() if not k.startswith(("BERTH_", "OTEL_", "KUBE"))}
+    """This process's variables, less those that name the developer's own systems or terminal."""
+    kept = {k: v for k, v in os.environ.items() if not k.startswith(("BERTH_", "OTEL_", "KUBE", "COLUMNS"))}
     return {**kept, "KUBECONFIG": os.devnull, **(extra or {})}
 
 

@@ -19,7 +19,7 @@ from berth.core.reclaim.planner import decide
 from berth.manifests.load import load_cluster
 
 CONTENDED = "contended-1523.json"
-SESSIONS = 6
+SESSIONS = 8
 
 
 def timed(session: Callable[[], Plan], runs: int) -> tuple[float, Plan]:

@@ -116,7 +116,8 @@ def test_a_released_gang_for_which_no_node_comes_is_taken_back_whole(corner):
     first = corner.released("gang", 2)
     corner.running("gang", 1)
     eventually(lambda: corner.evicted() == names(first))
-    assert all(map(gated, corner.told("gang", "Waiting", count=2)))
+    corner.until("gang", 2, gated, "made again, gated")
+    assert not set(names(corner.told("gang", "Waiting", count=2))) & set(names(first))
     corner.node("b", 4)
     corner.running("gang", 2, besides=first)
 

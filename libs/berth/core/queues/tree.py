@@ -23,13 +23,9 @@ class Branch:
     children: list["Branch"] = field(default_factory=list)
     guarantee: Resources = field(default_factory=dict)
     deserved: Resources = field(default_factory=dict)
+    guarded_below: bool = False  # without a guarantee below it, a queue holds just what it uses
     judged: frozenset[str] = frozenset()
     fault: Reason | None = None  # its own; those above it apply too
-
-    @property
-    def guarded_below(self) -> bool:
-        """Without a guarantee below it, a queue holds just what it uses."""
-        return any(child.guarantee for child in self.children)
 
     def walk(self) -> Iterator["Branch"]:
         """Itself and all below it, parents first."""
@@ -74,6 +70,7 @@ def _grow(cluster: Cluster) -> dict[str, Branch]:
         branches = list(root.walk())
         extended = {r for branch in branches for r in branch.queue.deserved if is_extended(r)}
         for branch in branches:
+            branch.guarded_below = any(child.guarantee for child in branch.children)
             branch.judged = frozenset({*branch.queue.deserved, *extended} - {PODS})
     return result
 

@@ -49,14 +49,20 @@ class Lots:
         """The lowest priority in each account, by its index."""
         self._first = self._home.searchsorted(np.arange(len(self._accounts) + 1)).tolist()
 
-        resources = np.array(self._fleet.resources)
-        self._requested: Mask = (pods.requests[:, sample] > 0) & (resources != PODS)[:, None]
-        self._mixed = pods.mixed[sample]
-        """Such pods may leave with a gang that is judged in any resource."""
-        self._height = np.array([len(account.path) for account in self._accounts])
-        self._above = np.zeros((2, self._height.max(), *self._requested.shape), dtype=np.bool_)
-        """By line, height of the lot's level, resource and lot: whether R2 and R3 might pass there."""
-        self._states: dict[Account, list[bool]] = {}
+        accounts, resources = self._accounts, self._fleet.resources
+        height = max(len(account.path) for account in accounts)
+        paths = [[level.index for level in a.path[::-1]] + [-1] * (height - len(a.path)) for a in accounts]
+        self._levels: Ints = np.array(paths, dtype=np.int64).T[:, self._home]
+        """By height and lot: the index of its queue at that height, or -1 below its leaf."""
+        requested = (pods.requests[:, sample] > 0) & (np.array(resources) != PODS)[:, None]
+        named = np.array([[r in account.named for account in accounts] for r in resources])
+        named = named[:, self._levels] & requested[:, None]
+        # A pod of a mixed gang may leave with a minimum that is judged in any resource.
+        self._judged: Mask = np.where(named.any(axis=0), named, requested[:, None]) | pods.mixed[sample]
+        self._over = np.zeros((2, len(resources), len(accounts)), dtype=np.bool_)
+        """By line, resource and account: whether it holds more than both that line and its guarantee."""
+        self._passing = np.zeros((2, *self._judged.shape), dtype=np.bool_)
+        """By line, resource, height and lot: whether R2 and R3 might pass there."""
         self._stale = {account for account in self._accounts if account.path}
 
     def has_juniors(self, account: Account, priority: int) -> bool:
@@ -86,8 +92,9 @@ class Lots:
         rows = [self._fleet.column[r] for r in rules.request if r in self._fleet.column and r != PODS]
         for fork, owed in reversed(list(zip(account.levels[1:], reach.owed, strict=False))):
             lots, heights = self.under(fork), slice(len(fork.path), None)
-            passes = self._above[int(owed), heights, :, lots][:, rows].any(axis=1)
-            passes |= self._height[self._home[lots]] <= np.arange(self._height.max())[heights, None]
+            passes = self._levels[heights, lots] < 0
+            for row in rows:
+                passes |= self._passing[int(owed), row, heights, lots]
             chosen[lots] = passes.all(axis=0)
         own = self.under(account)
         chosen[own] = (self._priority[own] < priority) & reach.own
@@ -108,21 +115,24 @@ class Lots:
         return dict(zip(self._fleet.resources, (self.totals[:, lots] @ chosen[lots]).tolist(), strict=True))
 
     def _refresh(self) -> None:
-        resources = self._fleet.resources
-        for level in self._stale:
-            holds, floor = level.holds, level.guarantee
-            state = [
-                level.queue.reclaimable and holds[r] > max(line.get(r, 0), floor.get(r, 0))
-                for line in (level.share, level.owed)
-                for r in resources
-            ]
-            if state != self._states.get(level, [False] * len(state)):
-                self._states[level], lots = state, self.under(level)
-                judged = self._requested[:, lots]
-                named = judged & np.array([r in level.named for r in resources])[:, None]
-                judged = np.where(named.any(axis=0), named, judged) | self._mixed[lots]
-                self._above[:, len(level.path) - 1, :, lots] = np.reshape(state, (2, -1, 1)) & judged
-        self._stale.clear()
+        if not self._stale:
+            return
+        levels, resources, self._stale = list(self._stale), self._fleet.resources, set()
+        states = [
+            level.queue.reclaimable and level.holds[r] > max(line.get(r, 0), level.guarantee.get(r, 0))
+            for level in levels
+            for line in (level.share, level.owed)
+            for r in resources
+        ]
+        over, indices = np.reshape(states, (len(levels), 2, -1)).transpose(1, 2, 0), [a.index for a in levels]
+        if changed := [
+            self.under(levels[i]) for i in (over != self._over[..., indices]).any(axis=(0, 1)).nonzero()[0]
+        ]:
+            self._over[..., indices] = over
+            lots = slice(min(part.start for part in changed), max(part.stop for part in changed))
+            self._passing[..., lots] = (
+                self._over.take(self._levels[:, lots], axis=2) & self._judged[..., lots]
+            )
 
 
 def _sorted(home: Ints, priority: Ints, traits: Mask) -> tuple[Ints, Ints]:

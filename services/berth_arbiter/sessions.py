@@ -19,7 +19,7 @@ from berth.bus.questions import ask
 from berth.bus.replica import Replica
 from berth.bus.tasks import Complaints, wait_for
 from berth.core.enforcement.progress import Progress
-from berth.core.enforcement.supervision import Supervised, keep_holds, supervise
+from berth.core.enforcement.supervision import Supervised, keep_holds, resume_holds, supervise
 from berth.core.model.cluster import Cluster
 from berth.core.model.decisions import SLACK, Accounts, Decision, Plan, Screening
 from berth.core.packing.reservations import used_up
@@ -150,6 +150,8 @@ class Sessions:
         if not self._actor:
             return Supervised(await deliberate(self._bus, cluster, scene), Progress())
         policy, memory = self._actor.policy, keep_holds(scene.memory, self._actor.releasing(), scene.now)
+        if self.failure:
+            memory = resume_holds(memory, policy.hold_slack, scene.now)
         scene = replace(scene, memory=replace(memory, refused=memory.refused | self._actor.refusals()))
         made = await deliberate(self._bus, cluster, scene, policy.hold_slack)
         return await asyncio.to_thread(supervise, cluster, made, progress, policy, scene.now)

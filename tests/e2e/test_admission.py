@@ -72,6 +72,11 @@ def test_a_gang_whose_pinned_pod_cannot_bind_is_taken_back_whole_and_planned_afr
         corner.deployment("gang", "team", 4, replicas=2, gang=2)
         first = corner.released("gang", 2)
         corner.squatter(pin(first[0])[-1], 1)
+        # On waking, kube-scheduler may get to the pinned pod before it has seen the squatter.
+        blocked = "binding", first[0]["metadata"]["name"]
+        corner.world.witness.hook = lambda kind, name, _: (
+            "the node is full" if (kind, name) == blocked else None
+        )
     finally:
         thaw(corner.world.scheduler)
     second = corner.running("gang", 2, besides=first)

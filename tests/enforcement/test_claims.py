@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from berth.core.enforcement.policy import Policy
 from berth.core.enforcement.progress import Progress
-from berth.core.enforcement.supervision import keep_holds
+from berth.core.enforcement.supervision import keep_holds, resume_holds
 from berth.core.enforcement.victims import victims
 from berth.core.model.pods import GATE
 from berth.core.model.policies import PAUSE, Brake, Problem
@@ -152,3 +152,11 @@ def test_a_hold_does_not_expire_while_its_pods_are_being_released():
     kept = keep_holds(memory, set(hold.decision.uids.values()), late)
     assert [standing.decision for standing in review(state, kept, late, 120).standing] == [hold.decision]
     assert review(state, keep_holds(memory, {"another"}, late), late, 120).standing == []
+
+
+def test_a_hold_outlasts_an_outage_and_cools_nobody_down():
+    state, late = contest(), NOW + 1000
+    memory = session(state).plan.memory
+    assert review(state, memory, late, 120).memory.cool_downs
+    resumed = review(state, resume_holds(memory, 120, late), late, 120)
+    assert ([hold.expires for hold in resumed.standing], resumed.memory.cool_downs) == ([late + 120], {})

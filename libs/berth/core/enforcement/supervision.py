@@ -45,6 +45,12 @@ def supervise(cluster: Cluster, plan: Plan, before: Progress, policy: Policy, no
     )
 
 
+def resume_holds(memory: Memory, slack: float, now: float) -> Memory:
+    """While sessions failed, berth could not act on a hold, so its claimant must not cool down for that."""
+    holds = (replace(hold, expires=max(hold.expires, now + slack)) for hold in memory.holds)
+    return replace(memory, holds=tuple(holds))
+
+
 def keep_holds(memory: Memory, releasing: Set[str], now: float) -> Memory:
     """A hold must not expire between the release of its pods and the state's showing that."""
     holds = (

@@ -29,6 +29,10 @@ def regions(fleet: Fleet, ask: Ask, free: Ints) -> Iterator[Mask | None]:
             yield region
 
 
+def might_fit(fleet: Fleet, ask: Ask, free: Ints) -> bool:
+    return any(True for _ in regions(fleet, ask, free))
+
+
 def _domains(fleet: Fleet, ask: Ask, slots: Mapping[Shape, Ints]) -> Iterator[Mask]:
     codes, values = fleet.domains(ask.job.within)
     spare = np.min(

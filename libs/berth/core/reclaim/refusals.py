@@ -8,7 +8,6 @@ import numpy as np
 from msgspec.structs import replace
 
 from berth.core.model.cluster import Cluster
-from berth.core.model.fleet import Ints
 from berth.core.model.jobs import Job
 from berth.core.model.phrases import plural, some
 from berth.core.model.pods import GATE
@@ -25,7 +24,7 @@ from berth.core.queues.admission import (
 )
 from berth.core.queues.check import missing_queue
 from berth.core.reclaim.asks import Ask
-from berth.core.reclaim.placement import regions
+from berth.core.reclaim.placement import might_fit
 from berth.core.reclaim.rules import Rules
 from berth.core.reclaim.session import Session
 from berth.core.reclaim.shortage import shortage
@@ -117,8 +116,8 @@ def lacks_room(session: Session, ask: Ask) -> Reason:
     territory, free = session.account(ask.job).territory, session.free_later
     if (
         session.holders
-        and not _might_fit(session, ask, free)
-        and _might_fit(session, ask, free + session.held)
+        and not might_fit(session.fleet, ask, free)
+        and might_fit(session.fleet, ask, free + session.held)
     ):
         gained = np.any([s.slots(free + session.held) > s.slots(free) for s in ask.counts], axis=0)
         nodes = np.flatnonzero(gained)[:20].tolist()
@@ -127,7 +126,7 @@ def lacks_room(session: Session, ask: Ask) -> Reason:
             where = some([session.fleet.nodes[node].name for node in dict.fromkeys(holders.values())])
             message = f"The room that it needs on {where} is held for {some(list(holders))}."
             return Reason("room-held", message, {"nodes": where, "jobs": some(list(holders))})
-    if not ask.social and len(ask.counts) == 1 and _might_fit(session, ask, free):
+    if not ask.social and len(ask.counts) == 1 and might_fit(session.fleet, ask, free):
         return Reason("room-not-free-yet", "The room that it needs is still taken by pods that are leaving.")
     text, figures = shortage(session.cluster, ask, territory, free, session.near_later)
     return Reason("no-room", f"{text[0].upper()}{text[1:]}.", figures)
@@ -140,10 +139,6 @@ def _behind_stuck(session: Session, ask: Ask) -> list[Reason]:
         return []
     message = f"Room that it could use is taken by {some(pods)}, still terminating past the grace period."
     return [Reason("stuck-terminating", message, {"pods": some(pods)})]
-
-
-def _might_fit(session: Session, ask: Ask, free: Ints) -> bool:
-    return any(True for _ in regions(session.fleet, ask, free))
 
 
 class Refusals:

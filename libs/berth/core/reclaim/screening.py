@@ -11,7 +11,7 @@ from berth.core.queues.gangs import Roster
 from berth.core.queues.territory import Territory, territories
 from berth.core.queues.tree import roots
 from berth.core.reclaim.asks import Ask, Asks
-from berth.core.reclaim.placement import Placer, regions
+from berth.core.reclaim.placement import Placer, might_fit
 from berth.core.reclaim.shortage import shortage
 from berth.core.reclaim.work import Work
 
@@ -50,7 +50,7 @@ class _Sieve:
     def judge(self, ask: Ask, territory: Territory) -> tuple[bool, Reason | None]:
         """Whether the ask might fit with no eviction, and why it never could."""
         if ask.key not in self._known:
-            fits = any(True for _ in regions(self._cluster.fleet, ask, self._free))
+            fits = might_fit(self._cluster.fleet, ask, self._free)
             possible = _within(ask.request, territory.tree.ceiling) or self._fits_empty_nodes(ask)
             self._known[ask.key] = fits, None if possible else self._rejection(ask, territory)
         return self._known[ask.key]
@@ -58,7 +58,7 @@ class _Sieve:
     def _fits_empty_nodes(self, ask: Ask) -> bool:
         """True also when the search cannot tell."""
         if len(ask.counts) == 1:
-            return any(True for _ in regions(self._cluster.fleet, ask, self._empty))
+            return might_fit(self._cluster.fleet, ask, self._empty)
         work = Work(2_000 + len(ask.pods))
         return self._placer.place(ask, self._empty, (), work) is not None or work.exhausted
 

@@ -2,11 +2,13 @@
 
 from random import Random
 
+import numpy as np
 import pytest
 from msgspec.structs import replace
 
 from berth.core.model import tables
 from berth.core.model.cluster import Cluster, ref
+from berth.core.model.nodes import Node
 from berth.core.model.pods import Pod
 from tests.support.scenes import TWISTS, scene
 
@@ -16,7 +18,7 @@ def test_a_large_table_reads_like_a_dictionary_and_leaves_its_ancestors_alone(se
     rng = Random(seed)
     expected = {str(i): i for i in range(3000)}
     history = [(tables.edited({}, expected), expected)]
-    for _ in range(30):
+    for _ in range(40):
         edits = {str(rng.randrange(3500)): rng.choice([None, 0, rng.random()]) for _ in range(20)}
         expected = {key: value for key, value in (expected | edits).items() if value is not None}
         history.append((tables.edited(history[-1][0], edits), expected))
@@ -24,11 +26,12 @@ def test_a_large_table_reads_like_a_dictionary_and_leaves_its_ancestors_alone(se
     for table, expected in history:
         assert dict(table) == dict(zip(table, table.values(), strict=True)) == expected
         assert len(table) == len(expected)
+        assert list(tables.looked_up(table, edits)) == [expected.get(k) for k in edits]
         assert all(table.get(k) == expected.get(k) and (k in table) == (k in expected) for k in edits)
 
 
 def contents(cluster):
-    occupancy, rows = cluster.occupancy, {}
+    occupancy, rows = cluster.occupancy.seats, {}
     queues = list(occupancy.queues)
     fields = ("priority", "started", "tied", "mixed", "movable", "pinned", "leaving")
     for node, first in occupancy.first.items():
@@ -55,3 +58,43 @@ def test_any_history_of_edits_gives_the_snapshot_of_its_records(seed):
         put += [replace(pod, requests={**pod.requests, f"a.io/{step // 8}": 1}) for pod in pods[1::2]]
         cluster = cluster.updated(put, [ref(record) for record in known if rng.random() < 0.15])
         assert contents(cluster) == contents(Cluster().updated(cluster.records()))
+
+
+def sums(cluster, nodes):
+    found, fleet = cluster.occupancy, cluster.fleet
+
+    def named(matrix, names):
+        return {
+            (r, n): matrix[i, j] for r, i in fleet.column.items() for n, j in names.items() if matrix[i, j]
+        }
+
+    by_node = [named(matrix, fleet.index) for matrix in (found.free, found.freeing)]
+    by_queue = [named(matrix, found.queues) for matrix in (found.used, found.pinned)]
+    assert (found.used_on(nodes) == found.seats.by_queue(np.append(nodes, False)[found.seats.node])).all()
+    return by_node, by_queue, found.movable, found.leaving
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_sums_carried_from_any_other_snapshot_are_those_made_afresh(seed):
+    rng = Random(seed)
+    queues, names = ["", "a", "b", "c"], [f"n{i}" for i in range(20)]
+    history = [Cluster().updated(Node(name, {"cpu": 64_000, "pods": 110}) for name in names[1:])]
+    for _ in range(80):
+        pods = [
+            Pod(
+                "ml",
+                f"p{rng.randrange(60)}",
+                {"cpu": rng.randrange(1, 4000), "pods": 1},
+                rng.choice(names),
+                rng.choice(["active", "active", "terminating", "failed"]),
+                queue=rng.choice(queues),
+                job=f"Job/ml/j{rng.randrange(25)}",
+                preemptible=rng.choice([None, False]),
+            )
+            for _ in range(rng.randint(1, 3))
+        ]
+        cluster = rng.choice(history[-3:]).updated(pods, [("Pod", f"ml/p{rng.randrange(200)}")])
+        history.append(cluster)
+        part = rng.random()
+        nodes = np.array([rng.random() < part for _ in names[1:]])
+        assert sums(cluster, nodes) == sums(Cluster().updated(cluster.records()), nodes)

@@ -46,6 +46,7 @@ async def compute(work: Callable[[], T]) -> T:
 
 def _tune_memory() -> None:
     gc.freeze()  # or every full collection would walk all that has been imported
+    gc.set_threshold(10_000, 2, 2)
     if platform.libc_ver()[0] == "glibc":  # which would keep each thread's freed arrays for that thread alone
         ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 

@@ -3,8 +3,8 @@
 import asyncio
 import logging
 import time
-from collections import deque
-from collections.abc import Callable, Sequence
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple, get_args
 
 from nats.aio.msg import Msg
@@ -17,18 +17,16 @@ from berth.bus.messages import Basis, Revision
 from berth.bus.pages import shared, unpaged
 from berth.bus.questions import ask
 from berth.bus.tasks import persist, wait_for
-from berth.core.model.base import Record
-from berth.core.model.cluster import AnyRecord, Cluster, Ref, ref
+from berth.core.model.cluster import AnyRecord, Cluster, Edits, edits_of
 from berth.core.model.policies import Problem
 
 log = logging.getLogger(__name__)
-
-Edits = dict[Ref, Record | None]
 
 _KINDS = {kind.__name__: kind for kind in get_args(AnyRecord)}
 _BACKLOG = 1000  # changes waiting to be applied; past it, the gap causes a reload
 _HISTORY = 600  # revisions that can be gone back to
 _HISTORY_RECORDS = 50_000  # and the records that those may keep alive
+_FEW = 100  # records that take less time to apply than a thread takes to start on them
 _PATIENCE = 3.0  # seconds to wait for a revision: heartbeats reveal a gap sooner
 
 
@@ -51,7 +49,8 @@ class Replica:
         self._bus, self._stale_after = bus, stale_after
         self._cluster = Cluster(name)
         self._revision = Revision("", 0)
-        self._undo: deque[Edits] = deque(maxlen=_HISTORY)
+        self._undo: deque[Edits] = deque()
+        self._undoable = 0  # records in those
         self._vouched = 0.0
         self._fault = ""
         self._loading = False
@@ -109,9 +108,7 @@ class Replica:
         behind = self._revision.number - revision.number
         if behind > len(self._undo):
             raise UnavailableError(f"revision {revision} of cluster {self.name} is no longer kept")
-        edits: Edits = {}
-        for steps in range(1, behind + 1):
-            edits |= self._undo[-steps]
+        edits = _joined(self._undo[-steps] for steps in range(1, behind + 1))
         return self._view(await _applied(self._cluster, edits), revision)
 
     def _view(self, cluster: Cluster, revision: Revision) -> View:
@@ -174,17 +171,20 @@ class Replica:
         return steps if arrivals else None
 
     async def _apply(self, steps: Sequence[_Arrival]) -> None:
-        edits: Edits = {}
-        undo, tables = [], {name: self._cluster.of(kind) for name, kind in _KINDS.items()}
+        edits: Edits = defaultdict(dict)
+        undo = []
         for change, _, _ in steps:
-            step: Edits = dict.fromkeys(change.drop) | {ref(record): shared(record) for record in change.put}
-            undo.append({r: edits[r] if r in edits else tables[r[0]].get(r[1]) for r in step})
-            edits |= step
+            step = edits_of(map(shared, change.put), change.drop)
+            undo.append(back := self._cluster.undoing(step))
+            for kind, records in step.items():
+                earlier = edits[kind]
+                back[kind] |= {key: earlier[key] for key in earlier.keys() & records.keys()}
+                earlier |= records
         self._cluster = await _applied(self._cluster, edits)
         self._undo += undo
-        kept = sum(map(len, self._undo))
-        while kept > _HISTORY_RECORDS:
-            kept -= len(self._undo.popleft())
+        self._undoable += sum(map(_size, undo))
+        while self._undoable > _HISTORY_RECORDS or len(self._undo) > _HISTORY:
+            self._undoable -= _size(self._undo.popleft())
         for change, headers, _ in steps:
             self._revision = change.revision
             self.on_change(headers)
@@ -195,7 +195,7 @@ class Replica:
         vouched = time.monotonic()
         self._cluster = await asyncio.to_thread(_replaced, self._cluster, snapshot.result)
         self._revision, self._vouched = snapshot.revision, vouched
-        self._undo.clear()
+        self._undo, self._undoable = deque(), 0
         log.info("loaded cluster %s at revision %s", self.name, self._revision)
         self.on_change({})
 
@@ -212,8 +212,17 @@ def _problems(cluster: Cluster) -> tuple[str, ...]:
     return tuple(sorted(problem.message for problem in cluster.of(Problem).values())[:100])
 
 
+def _joined(steps: Iterable[Edits]) -> Edits:
+    edits: Edits = defaultdict(dict)
+    for step in steps:
+        for kind, records in step.items():
+            edits[kind] |= records
+    return edits
+
+
+def _size(edits: Edits) -> int:
+    return sum(map(len, edits.values()))
+
+
 async def _applied(cluster: Cluster, edits: Edits) -> Cluster:
-    if not edits:
-        return cluster
-    put = [record for record in edits.values() if record]
-    return await asyncio.to_thread(cluster.updated, put, [r for r, record in edits.items() if not record])
+    return cluster.edited(edits) if _size(edits) <= _FEW else await asyncio.to_thread(cluster.edited, edits)

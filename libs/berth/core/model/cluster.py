@@ -3,7 +3,8 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from copy import copy
-from operator import attrgetter, is_
+from itertools import compress
+from operator import attrgetter, is_, ne
 from typing import Any, TypeVar, cast, get_args
 
 from berth.core.model.base import Record
@@ -11,7 +12,7 @@ from berth.core.model.defaults import DEFAULT_QUEUE, Defaults
 from berth.core.model.fleet import Fleet
 from berth.core.model.jobs import Job, assemble
 from berth.core.model.nodes import MemberCluster, Node
-from berth.core.model.occupancy import Occupancy, Residents, Seating, traits
+from berth.core.model.occupancy import Occupancy, Sums
 from berth.core.model.pods import Group, Owner, Pod
 from berth.core.model.policies import (
     AttachmentLimits,
@@ -29,7 +30,8 @@ from berth.core.model.policies import (
 )
 from berth.core.model.quantities import CPU, MEMORY, PODS
 from berth.core.model.queues import Queue, Route, Tree
-from berth.core.model.tables import edited
+from berth.core.model.seats import Residents, Seating, traits
+from berth.core.model.tables import edited, looked_up, merged
 
 AnyRecord = (
     Node | Pod | Group | Owner | Queue | Tree | Route | Namespace | PriorityClass | RuntimeClass | Quota
@@ -41,13 +43,24 @@ Ref = tuple[str, str]
 
 R = TypeVar("R", bound=Record)
 T = TypeVar("T")
-_Edits = dict[str, Any]  # key -> the new record, or None once it is gone
+_Edits = dict[str, Any]  # key -> the new value, or None once it is gone
+Edits = dict[str, _Edits]
+"""By the name of a record's type."""
 _NOBODY = Residents()
 _DEFAULTING = ("PriorityClass", "RuntimeClass", "LimitRange", "Route")
 
 
 def ref(record: Record) -> Ref:
     return type(record).__name__, record.key
+
+
+def edits_of(put: Iterable[Record], drop: Iterable[Ref]) -> Edits:
+    edits: Edits = defaultdict(dict)
+    for kind, key in drop:
+        edits[kind][key] = None
+    for record in put:
+        edits[type(record).__name__][record.key] = record
+    return edits
 
 
 class Cluster:
@@ -65,9 +78,10 @@ class Cluster:
         self._records: dict[str, Mapping[str, Any]] = {kind.__name__: {} for kind in get_args(AnyRecord)}
         self._members: Mapping[str, tuple[Pod, ...]] = {}
         self._groups: Mapping[str, tuple[Group, ...]] = {}
-        self._residents: Mapping[str, Residents] = {}
+        self._residents: dict[str, Residents] = {}
         self._queue_numbers = {"": 0}
         self._occupancy: Occupancy | None = None
+        self._sums: list[Sums | None] = [None]  # the latest of any snapshot that has this fleet
         self._cache: dict[object, tuple[list[object], Any]] = {}
 
     def of(self, kind: type[R]) -> Mapping[str, R]:
@@ -96,25 +110,29 @@ class Cluster:
     @property
     def occupancy(self) -> Occupancy:
         if self._occupancy is None:
-            self._occupancy = Occupancy(self.fleet, self._residents, self._queue_numbers)
+            sums = self._sums[0] = Sums(self.fleet, self._residents, self._queue_numbers, self._sums[0])
+            self._occupancy = Occupancy(self.fleet, sums)
         return self._occupancy
 
     def updated(self, put: Iterable[Record] = (), drop: Iterable[Ref] = ()) -> "Cluster":
         """The snapshot after dropping some records and then putting others."""
-        wanted: dict[str, _Edits] = defaultdict(dict)
-        for kind, key in drop:
-            wanted[kind][key] = None
-        for record in put:
-            wanted[type(record).__name__][record.key] = record
-        edits: dict[str, _Edits] = defaultdict(dict)
+        return self.edited(edits_of(put, drop))
+
+    def undoing(self, edits: Edits) -> Edits:
+        """The edits that would lead back from these."""
+        return {
+            kind: dict(zip(wanted, looked_up(self._records[kind], wanted), strict=True))
+            for kind, wanted in edits.items()
+        }
+
+    def edited(self, wanted: Edits) -> "Cluster":
+        edits: Edits = defaultdict(dict)
         replaced: dict[str, list[Any]] = defaultdict(list)
         for kind, records in wanted.items():
-            known = self._records[kind].get
-            for key, new_record in records.items():
-                if (old_record := known(key)) != new_record:
-                    edits[kind][key] = new_record
-                    if old_record:
-                        replaced[kind].append(old_record)
+            olds = list(looked_up(self._records[kind], records))
+            if any(differs := list(map(ne, olds, records.values()))):
+                edits[kind] = dict(compress(records.items(), differs))
+                replaced[kind] = list(filter(None, compress(olds, differs)))
         if not edits:
             return self
         new = copy(self)
@@ -123,7 +141,7 @@ class Cluster:
         new._reindex(self, edits, replaced)
         return new
 
-    def _reindex(self, old: "Cluster", edits: dict[str, _Edits], replaced: dict[str, list[Any]]) -> None:
+    def _reindex(self, old: "Cluster", edits: Edits, replaced: dict[str, list[Any]]) -> None:
         gone, come = replaced["Pod"], [pod for pod in edits["Pod"].values() if pod]
         groups = filter(None, edits["Group"].values())
         self._members, jobs = _regrouped(self._members, gone, come, attrgetter("job_id"))
@@ -144,7 +162,7 @@ class Cluster:
         added = sorted(seen - set(self.fleet.resources))
         if added or edits["Node"]:
             self.fleet = Fleet(self.of(Node).values(), [*self.fleet.resources, *added])
-            self._occupancy = None
+            self._occupancy, self._sums = None, [None]
         if added:  # every row is too short now
             self._residents = {}
             self._reseat([], [pod for pod in self.of(Pod).values() if pod.occupies])
@@ -175,7 +193,7 @@ class Cluster:
         nodes = {
             n: seating.reseat(old.get(n, _NOBODY), gone.get(n, ()), come.get(n, ())) for n in gone | come
         }
-        self._residents, self._occupancy = edited(old, nodes), None
+        self._residents, self._occupancy = merged(old, nodes), None
 
 
 def _by(home: Callable[[R], str], records: Iterable[R]) -> dict[str, list[R]]:

@@ -1,115 +1,78 @@
-"""The pods on nodes as arrays. A pod's row is made once, and kept until the pod or its job changes."""
+"""What the pods on nodes add up to: the sums of another snapshot, corrected where nodes differ."""
 
-import struct
-from bisect import bisect_left
-from collections.abc import Iterable, Mapping, Sequence
-from itertools import accumulate
-from operator import attrgetter
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping
+from itertools import compress
+from operator import is_not
 
 import numpy as np
 
 from berth.core.model.fleet import Fleet, Ints, Mask, read_only
-from berth.core.model.jobs import Job
-from berth.core.model.pods import Pod
-
-_QUEUE, _PRIORITY, _STARTED, _TIED, _MIXED, _STANDING, _REQUESTS = range(7)
-_MOVABLE, _CRITICAL, _PINNED, _LEAVING = range(4)
-_BY_NAME = attrgetter("namespace", "name")
-_BLOCK = 64  # nodes whose rows are turned into columns at once, so that they stay in the processor's cache
-
-JUST_NOW = 2**53
-"""Stands for a missing timestamp, which means now, without a look at the clock."""
+from berth.core.model.seats import Residents, Seats
 
 
-class Residents(NamedTuple):
-    pods: tuple[Pod, ...] = ()
-    rows: bytes = b""
+class Sums:
+    """By node: used and freeing. By queue: used and pinned. And the pods movable, leaving and astray."""
+
+    def __init__(
+        self,
+        fleet: Fleet,
+        by_node: Mapping[str, Residents],
+        queues: Mapping[str, int],
+        earlier: "Sums | None",
+    ) -> None:
+        self.by_node, self.queues = by_node, queues
+        self.parts: list[Ints]
+        if earlier and earlier.queues is queues:
+            old, new = _differing(earlier.by_node, by_node), _differing(by_node, earlier.by_node)
+            if len(old) + len(new) < len(by_node):
+                gone, come = _parts(Seats(fleet, old, queues)), _parts(Seats(fleet, new, queues))
+                self.parts = [was - g + c for was, g, c in zip(earlier.parts, gone, come, strict=True)]
+                return
+        self.parts = _parts(Seats(fleet, by_node, queues))
 
 
-def traits(job: Job) -> object:
-    """What the rows of a job's pods take from it."""
-    return job.queue, job.priority, job.preemptible, job.tied, job.mixed
+def _differing(these: Mapping[str, Residents], those: Mapping[str, Residents]) -> dict[str, Residents]:
+    return dict(compress(these.items(), map(is_not, these.values(), map(those.get, these))))
 
 
-class Seating:
-    """Keeps each node's pods in name order, with a row of 64-bit integers for each."""
-
-    def __init__(self, jobs: Mapping[str, Job], queues: Mapping[str, int], resources: Sequence[str]) -> None:
-        self._jobs, self._queues, self._resources = jobs, queues, resources
-        self._format = struct.Struct(f"{_REQUESTS + len(resources)}q")
-
-    def reseat(self, old: Residents, leaving: Iterable[Pod], arriving: Iterable[Pod]) -> Residents | None:
-        """A pod that arrives takes the place of one with its name. None once the node is empty."""
-        pods, rows, size = list(old.pods), bytearray(old.rows), self._format.size
-        for pod in leaving:
-            at = bisect_left(pods, _BY_NAME(pod), key=_BY_NAME)
-            del pods[at], rows[at * size : (at + 1) * size]
-        for pod in arriving:
-            at = bisect_left(pods, _BY_NAME(pod), key=_BY_NAME)
-            end = at + (at < len(pods) and pods[at].name == pod.name and pods[at].namespace == pod.namespace)
-            pods[at:end], rows[at * size : end * size] = (pod,), self._row(pod)
-        return Residents(tuple(pods), bytes(rows)) if pods else None
-
-    def _row(self, pod: Pod) -> bytes:
-        requests = [pod.requests.get(resource, 0) for resource in self._resources]
-        if pod.phase == "terminating":
-            return self._format.pack(self._queues[""], 0, 0, 1, False, _LEAVING, *requests)
-        job = self._jobs[pod.job_id]
-        standing = _PINNED if job.pins(pod) else _CRITICAL if pod.critical else _MOVABLE
-        started = int(pod.started or pod.created or JUST_NOW)
-        queue = self._queues[job.queue]
-        return self._format.pack(queue, job.priority, started, job.tied, job.mixed, standing, *requests)
-
-
-def _columns(blocks: Sequence[bytes], width: int, pods: int) -> Ints:
-    table, done = np.empty((width, pods), dtype=np.int64), 0
-    for start in range(0, len(blocks), _BLOCK):
-        rows = np.frombuffer(b"".join(blocks[start : start + _BLOCK]), dtype=np.int64).reshape(-1, width)
-        table[:, done : done + len(rows)] = rows.T
-        done += len(rows)
-    return table
+def _parts(seats: Seats) -> list[Ints]:
+    everyone = slice(None)
+    counts = np.array([seats.movable.sum(), seats.leaving.sum(), seats.astray.sum()])
+    nodes = seats.by_node(everyone), seats.by_node(seats.leaving)
+    return [*nodes, seats.by_queue(everyone), seats.by_queue(seats.pinned), counts]
 
 
 class Occupancy:
-    """One column a bound pod."""
-
-    def __init__(self, fleet: Fleet, by_node: Mapping[str, Residents], queues: Mapping[str, int]) -> None:
-        counts = [len(block.pods) for block in by_node.values()]
-        blocks = [block.rows for block in by_node.values()]
-        table = _columns(blocks, _REQUESTS + len(fleet.resources), sum(counts))
-        homes = np.array([fleet.index.get(name, len(fleet)) for name in by_node], dtype=np.int64)
-        self.first = dict(zip(by_node, accumulate(counts, initial=0), strict=False))
-        """The column of the first pod on each node. The node's other pods follow it, in name order."""
-        self.node: Ints = np.repeat(homes, counts)
-        """One past the last node for a pod whose node is not in the state."""
-        self.queues = queues
-        """The number by which `queue` knows each queue name; the empty name is no queue."""
-        self.queue: Ints = table[_QUEUE]
-        self.priority: Ints = table[_PRIORITY]
-        self.started: Ints = table[_STARTED]
-        self.tied: Ints = table[_TIED]
-        self.mixed: Mask = table[_MIXED] > 0
-        self.movable: Mask = table[_STANDING] == _MOVABLE
-        self.pinned: Mask = table[_STANDING] == _PINNED
-        self.leaving: Mask = table[_STANDING] == _LEAVING
-        self.requests: Ints = table[_REQUESTS:]
-        self._nodes = len(fleet)
-        self.free: Ints = read_only(fleet.allocatable - self.by_node(slice(None)))
+    def __init__(self, fleet: Fleet, sums: Sums) -> None:
+        self._fleet, self._by_node = fleet, sums.by_node
+        taken, freeing, used, pinned, counts = map(read_only, sums.parts)
+        self.queues = sums.queues
+        """The column of each queue in `used` and `pinned`; the empty name is no queue."""
+        self.free: Ints = read_only(fleet.allocatable - taken)
         """Room free now. It is negative where a node is overcommitted."""
-        self.freeing: Ints = read_only(self.by_node(self.leaving))
+        self.freeing: Ints = freeing
         """Room that terminating pods will give back."""
+        self.used: Ints = used
+        self.pinned: Ints = pinned
+        self.movable, self.leaving, self._astray = map(int, counts)
+        self._seats: Seats | None = None
 
-    def by_node(self, pods: Mask | Ints | slice) -> Ints:
-        return self._sum(self.node, self._nodes + 1, pods)[:, :-1].copy()
+    @property
+    def seats(self) -> Seats:
+        """Every bound pod, which takes far longer to make than the sums."""
+        if self._seats is None:
+            self._seats = Seats(self._fleet, self._by_node, self.queues)
+        return self._seats
 
-    def by_queue(self, pods: Mask | Ints | slice) -> Ints:
-        return self._sum(self.queue, len(self.queues), pods)
+    def used_on(self, nodes: Mask) -> Ints:
+        """`used`, by the pods on these nodes alone."""
+        if 2 * nodes.sum() < len(nodes):
+            return self._used_on(node.name for node in compress(self._fleet.nodes, nodes))
+        others = [self._fleet.nodes[i].name for i in np.flatnonzero(~nodes)]
+        if self._astray:
+            others += self._by_node.keys() - self._fleet.index.keys()
+        return self.used - self._used_on(others) if others else self.used
 
-    def _sum(self, bins: Ints, size: int, pods: Mask | Ints | slice) -> Ints:
-        if isinstance(pods, np.ndarray) and pods.dtype == np.bool_:
-            pods = np.flatnonzero(pods)
-        sums, chosen = np.zeros((len(self.requests), size), dtype=np.int64), bins[pods]
-        for row, amounts in zip(sums, self.requests, strict=True):
-            np.add.at(row, chosen, amounts[pods])
-        return sums
+    def _used_on(self, names: Iterable[str]) -> Ints:
+        some = {name: self._by_node[name] for name in names if name in self._by_node}
+        return Seats(self._fleet, some, self.queues).by_queue(slice(None))

@@ -1,6 +1,6 @@
 """Mappings that are never changed: an edit makes a new one, at a cost that does not grow with its size."""
 
-from collections.abc import Iterator, Mapping, ValuesView
+from collections.abc import Collection, Iterator, Mapping, ValuesView
 from itertools import chain, compress
 from operator import not_
 from typing import Any, Generic, TypeVar
@@ -11,28 +11,39 @@ _SMALL = 2048  # a dictionary up to this size is quicker to copy than to read th
 
 
 def edited(old: Mapping[str, V], edits: Mapping[str, V | None]) -> Mapping[str, V]:
-    """An edit of None removes its key."""
+    """An edit of None removes its key. A layer is merged once copying it has cost as much as a merge."""
     if not edits:
         return old
-    base, recent = (old.base, {**old.recent, **edits}) if isinstance(old, _Layered) else (old, edits)
-    if len(base) > _SMALL and len(recent) < len(base) // 16:
-        return _Layered(base, recent)
-    new = dict(base)
-    for key, value in recent.items():
-        if value is None:
-            new.pop(key, None)
-        else:
-            new[key] = value
+    base, recent, copied = old, edits, len(edits)
+    if isinstance(old, _Layered):
+        base, recent, copied = old.base, {**old.recent, **edits}, old.copied + len(old.recent) + copied
+    if len(base) > max(_SMALL, copied):
+        return _Layered(base, recent, copied)
+    return merged(base, recent)
+
+
+def merged(old: Mapping[str, V], edits: Mapping[str, V | None]) -> dict[str, V]:
+    """Like `edited`, for a table that is read whole as often as it is edited."""
+    new: dict[str, Any] = {**old, **edits}
+    for key in [key for key, value in edits.items() if value is None]:
+        del new[key]
     return new
+
+
+def looked_up(table: Mapping[str, V], keys: Collection[str]) -> Iterator[V | None]:
+    """`map(table.get, keys)`, but quicker."""
+    if isinstance(table, _Layered):
+        return map(table.recent.get, keys, map(table.base.get, keys))
+    return map(table.get, keys)
 
 
 class _Layered(Mapping[str, V]):
     """A large dictionary, shared with earlier snapshots, under the edits since."""
 
-    __slots__ = ("base", "recent")
+    __slots__ = ("base", "copied", "recent")
 
-    def __init__(self, base: Mapping[str, V], recent: Mapping[str, V | None]) -> None:
-        self.base, self.recent = base, recent
+    def __init__(self, base: Mapping[str, V], recent: Mapping[str, V | None], copied: int) -> None:
+        self.base, self.recent, self.copied = base, recent, copied
 
     def get(self, key: str, default: Any = None) -> Any:
         found = self.recent[key] if key in self.recent else self.base.get(key)

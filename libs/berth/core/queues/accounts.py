@@ -1,20 +1,20 @@
 """Use, demand, shares and order of every queue: the queue service's part of a session."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Iterable
 
 from berth.core.model.cluster import Cluster
 from berth.core.model.decisions import Accounts, Hold, Memory, QueueStatus, Screening, TreeStatus
 from berth.core.model.jobs import Job
 from berth.core.model.pods import Pod
-from berth.core.model.quantities import PODS, Resources, total
+from berth.core.model.quantities import Resources, total
 from berth.core.model.reasons import Reason
 from berth.core.queues.admission import beyond_max
 from berth.core.queues.check import problems
 from berth.core.queues.gangs import Roster
 from berth.core.queues.ledger import Account, Ledger
 from berth.core.queues.order import rank
-from berth.core.queues.shares import divide
+from berth.core.queues.shares import divide, positive
 
 
 def account(cluster: Cluster, screening: Screening, memory: Memory) -> Accounts:
@@ -26,24 +26,23 @@ def account(cluster: Cluster, screening: Screening, memory: Memory) -> Accounts:
                 rejected[job.id] = reason
             else:
                 waiting[job.queue].append(job)
-    asked = {
-        name: total([_own_use(leaf), *(pod.requests for job in waiting[name] for pod in job.pending)])
-        for name, leaf in ledger.by_name.items()
-    }
-    for root in ledger.roots:
-        divide(root, asked)
-    held = defaultdict[Account, Counter[str]](Counter)
+    asked = {name: total(p.requests for job in jobs for p in job.pending) for name, jobs in waiting.items()}
+    divide(ledger.accounts, asked)
+    held: dict[Account, Resources] = {}
     for job, pod, _ in held_pods(cluster, memory.holds):
         if job.queue in ledger.by_name:
             ledger.by_name[job.queue].add(pod.requests)
             for level in ledger.by_name[job.queue].path:
-                held[level].update(pod.requests)
+                held[level] = total([held.get(level, {}), pod.requests])
     lent: dict[Account, Resources] = {}
     for parent in ledger.accounts:
-        lent |= _lent(parent, lent.get(parent, {}))
+        if parent.children:
+            lent.update(zip(parent.children, _lent(parent, lent.get(parent, {})), strict=True))
     return Accounts(
         trees=tuple(_tree_status(root) for root in ledger.roots),
-        queues=tuple(_status(a, lent[a], held[a], waiting[a.name]) for a in ledger.by_name.values()),
+        queues=tuple(
+            [_status(a, lent[a], held.get(a), waiting.get(name)) for name, a in ledger.by_name.items()]
+        ),
         rejected=rejected,
         problems=tuple(problems(cluster, ledger)),
         unqueued=sum(not job.queue for job in cluster.waiting.values()),
@@ -72,23 +71,22 @@ def _too_large(job: Job, leaf: Account) -> Reason | None:
     return reasons[0] if reasons and all(reasons) else None
 
 
-def _own_use(account: Account) -> Resources:
-    return {
-        r: amount - sum(child.used[r] for child in account.children) for r, amount in account.used.items()
-    }
-
-
-def _lent(parent: Account, outside: Resources) -> dict[Account, Resources]:
+def _lent(parent: Account, outside: Resources) -> list[Resources]:
     """What each child deserves and leaves to others, scaled down to what those others really borrow."""
-    lent: dict[Account, Resources] = {child: {} for child in parent.children}
-    for resource in sorted({r for child in parent.children for r in child.deserved}):
-        idle = {c: max(0, c.deserved.get(resource, 0) - c.books(resource)) for c in parent.children}
-        borrowed = sum(max(0, c.used[resource] - c.deserved.get(resource, 0)) for c in parent.children)
-        borrowed += outside.get(resource, 0)
-        whole = sum(idle.values())
-        for child, amount in idle.items():
-            if part := amount and amount * min(borrowed, whole) // whole:
-                lent[child][resource] = part
+    children = parent.children
+    lent: list[Resources] = [{} for _ in children]
+    for resource in sorted({r for child in children for r in child.deserved}):
+        idle, borrowed = [], outside.get(resource, 0)
+        for child, theirs in zip(children, lent, strict=True):
+            deserved = child.deserved.get(resource, 0)
+            if (used := child.used[resource]) > deserved:
+                borrowed += used - deserved
+            elif (amount := deserved - child.books(resource)) > 0:
+                idle.append((theirs, amount))
+        whole = sum([amount for _, amount in idle])
+        for theirs, amount in idle:
+            if part := amount if borrowed >= whole else amount * borrowed // whole:
+                theirs[resource] = part
     return lent
 
 
@@ -97,30 +95,24 @@ def _tree_status(root: Account) -> TreeStatus:
     return TreeStatus(tree.name, tree.fairness, int(root.territory.nodes.sum()), root.max)
 
 
-def _status(account: Account, lent: Resources, held: Resources, waiting: list[Job]) -> QueueStatus:
-    queue, used = account.queue, _positive(account.used)
+def _status(account: Account, lent: Resources, held: Resources | None, jobs: list[Job] | None) -> QueueStatus:
+    queue, used, deserved = account.queue, positive(account.used), account.deserved
     return QueueStatus(
         name=queue.name,
         parent=account.levels[1].name,
         tree=account.territory.tree.name,
         open=queue.open,
         mode=queue.mode,
-        guarantee=_positive(account.guarantee),
-        deserved=account.deserved,
+        guarantee=positive(account.guarantee) if account.guarantee else {},
+        deserved=deserved,
         max=account.max,
         used=used,
         demand=account.demand,
         share=account.share,
         owed=account.owed,
-        borrowed=_positive({r: used[r] - account.deserved.get(r, 0) for r in account.judged(used)}),
+        borrowed={r: over for r in account.judged(used) if (over := used[r] - deserved.get(r, 0)) > 0},
         lent=lent,
-        waiting=tuple(job.id for job in waiting),
+        waiting=tuple(job.id for job in jobs) if jobs else (),
         fault=account.fault.message if account.fault else "",
-        held=_positive(held),
+        held=positive(held) if held else {},
     )
-
-
-def _positive(amounts: Mapping[str, int]) -> Resources:
-    return {
-        resource: amount for resource, amount in sorted(amounts.items()) if amount > 0 and resource != PODS
-    }

@@ -2,13 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from itertools import compress
 
 from berth.core.model.cluster import Cluster
 from berth.core.model.fleet import Ints
-from berth.core.model.quantities import PODS, Resources, largest, total
+from berth.core.model.quantities import Resources, largest, total
 from berth.core.model.reasons import Reason
 from berth.core.queues.territory import Territory, pool, territories
-from berth.core.queues.tree import Branch, roots
+from berth.core.queues.tree import Branch, judged, roots
 
 
 class Account:
@@ -31,7 +32,6 @@ class Account:
         self.guarantee, self.deserved, self.max = branch.guarantee, branch.deserved, branch.queue.max
         self.named = branch.judged
         """The resources in which jobs are judged here, if they request any of them."""
-        self._judged: dict[tuple[str, ...], list[str]] = {}
         self.guarded: bool = bool(parent and parent.guarded) or any(self.guarantee.values())
         """Whether it, or a queue above it, has a guarantee."""
         self.used: Resources = defaultdict(int)
@@ -50,12 +50,9 @@ class Account:
     def contains(self, other: "Account") -> bool:
         return self.index <= other.index < self.end
 
-    def judged(self, requested: Iterable[str]) -> list[str]:
+    def judged(self, requested: Iterable[str]) -> tuple[str, ...]:
         """The resources in which a job that requests these is judged here."""
-        key = tuple(requested)
-        if key not in self._judged:
-            self._judged[key] = sorted(self.named.intersection(key) or set(key) - {PODS})
-        return self._judged[key]
+        return judged(self.named, tuple(requested))
 
     def books(self, resource: str) -> int:
         return max(self.holds[resource], self.guarantee.get(resource, 0))
@@ -78,21 +75,26 @@ class Account:
 
 
 class Ledger:
-    """The accounts of a cluster, opened with the pods that run in it."""
+    """The accounts of a cluster, opened with the pods that run in it. They cannot be used once it is gone."""
 
     def __init__(self, cluster: Cluster) -> None:
         self.accounts: list[Account] = []
         """Parents before their children."""
         self.roots: list[Account] = []
         occupancy = cluster.occupancy
-        self._used = _by_name(cluster, occupancy.by_queue(slice(None)))
-        self._pinned = _by_name(cluster, occupancy.by_queue(occupancy.pinned))
+        self._used = _by_name(cluster, occupancy.used)
+        self._pinned = _by_name(cluster, occupancy.pinned)
         self._occupied = {job.queue for job in cluster.waiting.values()} | self._used.keys()
         for name, branch in roots(cluster).items():
             root = self._open(branch, None, territories(cluster)[name])
             root.max = pool(cluster, root.territory, branch)
             self.roots.append(root)
         self.by_name = {account.name: account for account in self.accounts if account.path}
+
+    def __del__(self) -> None:
+        """Left as cycles for the collector, the accounts would take longer to free than to make."""
+        for account in self.accounts:
+            del account.levels, account.path, account.children
 
     def _open(self, branch: Branch, parent: Account | None, territory: Territory) -> Account:
         account = Account(branch, parent, territory, len(self.accounts))
@@ -101,20 +103,20 @@ class Ledger:
             message = f"Queue {account.name} is a parent but has jobs; jobs belong in leaves."
             account.fault = Reason("jobs-in-parent", message, {"queue": account.name})
         account.fault = account.fault or (parent.fault if parent else territory.fault)
-        account.children = children = [self._open(child, account, territory) for child in branch.children]
-        account.end = len(self.accounts)
-        used, pinned = self._used.get(account.name, {}), self._pinned.get(account.name, {})
-        account.used.update(total([used, *(child.used for child in children)]) if children else used)
-        account.pinned.update(total([pinned, *(child.pinned for child in children)]) if children else pinned)
-        if branch.guarded_below:
-            account.holds.update(total([used, *(largest([c.holds, c.guarantee]) for c in children)]))
+        account.used |= self._used.get(account.name, ())
+        account.pinned |= self._pinned.get(account.name, ())
+        if branch.children:
+            account.children = children = [self._open(child, account, territory) for child in branch.children]
+            account.end = len(self.accounts)
+            if branch.guarded_below:
+                account.holds |= total([account.used, *(largest([c.holds, c.guarantee]) for c in children)])
+            account.used |= total([account.used, *(child.used for child in children)])
+            account.pinned |= total([account.pinned, *(child.pinned for child in children)])
         return account
 
 
-def _by_name(cluster: Cluster, sums: Ints) -> dict[str, Resources]:
+def _by_name(cluster: Cluster, sums: Ints) -> dict[str, Iterable[tuple[str, int]]]:
+    """The amounts of each queue that has any. Each can be read once."""
     columns = zip(cluster.occupancy.queues, sums.T.tolist(), strict=True)
-    return {
-        name: {r: amount for r, amount in zip(cluster.fleet.resources, column, strict=True) if amount}
-        for name, column in columns
-        if name and any(column)
-    }
+    resources = cluster.fleet.resources
+    return {name: compress(zip(resources, c, strict=True), c) for name, c in columns if name and any(c)}

@@ -59,13 +59,12 @@ def pool(cluster: Cluster, territory: Territory, root: Branch) -> Resources:
 
     So the idle room of a cordoned node is promised to nobody, and its pods take no room from working nodes.
     """
-    occupancy = cluster.occupancy
-    inside = np.zeros(len(occupancy.queues), dtype=np.bool_)
+    occupancy, allocatable, usable = cluster.occupancy, cluster.fleet.allocatable, territory.usable
     names = [branch.queue.name for branch in root.walk() if branch is not root]
-    inside[[occupancy.queues[name] for name in names if name in occupancy.queues]] = True
-    ours, here = inside[occupancy.queue], np.append(territory.usable, False)[occupancy.node]
-    strangers = occupancy.requests[:, here & ~ours & ~occupancy.leaving].sum(axis=1).tolist()
-    elsewhere = occupancy.requests[:, ours & ~here].sum(axis=1).tolist()
-    room = [sum(row) for row in cluster.fleet.allocatable[:, territory.usable].tolist()]
+    ours = [occupancy.queues[name] for name in names if name in occupancy.queues]
+    here = occupancy.used_on(usable)[:, ours].sum(axis=1)
+    staying = (allocatable - occupancy.free - occupancy.freeing)[:, usable].sum(axis=1)
+    strangers, elsewhere = (staying - here).tolist(), (occupancy.used[:, ours].sum(axis=1) - here).tolist()
+    room = [sum(row) for row in allocatable[:, usable].tolist()]
     amounts = sorted(zip(cluster.fleet.resources, room, strangers, elsewhere, strict=True))
     return {r: max(0, own - taken) + extra for r, own, taken, extra in amounts if r != PODS and own + extra}

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from msgspec.structs import replace
 
@@ -29,9 +30,16 @@ class Branch:
 
     def walk(self) -> Iterator["Branch"]:
         """Itself and all below it, parents first."""
-        yield self
-        for child in self.children:
-            yield from child.walk()
+        stack = [self]
+        while stack:
+            yield (branch := stack.pop())
+            stack += reversed(branch.children)
+
+
+@lru_cache(4096)
+def judged(named: frozenset[str], requested: tuple[str, ...]) -> tuple[str, ...]:
+    """The resources in which a job is judged, at a queue whose `Branch.judged` is `named`."""
+    return tuple(sorted(named.intersection(requested) or set(requested) - {PODS}))
 
 
 def trees(cluster: Cluster) -> list[Tree]:

@@ -9,8 +9,10 @@ from berth.core.model.jobs import Job
 from berth.core.model.quantities import Resources, total
 from berth.core.model.usage import Period, QueueUse, Usage
 from berth.core.queues.gangs import Roster
-from berth.core.queues.ledger import Account, Ledger
+from berth.core.queues.shares import positive
+from berth.core.queues.tree import judged, roots
 
+_NOTHING = QueueUse()
 _UNWRITTEN = 15
 """Seconds by which the record of a working arbiter may lag."""
 
@@ -25,45 +27,43 @@ class Sample(NamedTuple):
 
 
 def sample(cluster: Cluster, accounts: Accounts) -> dict[str, Sample]:
-    ledger = Ledger(cluster).by_name
-    statuses = [status for status in accounts.queues if status.name in ledger]
-    waiting = {s.name: [cluster.waiting[job] for job in s.waiting] for s in statuses}
-    kept_waiting = {
-        level.name
-        for status in statuses
-        if any(_is_owed(job, ledger[status.name], status.owed) for job in waiting[status.name])
-        for level in ledger[status.name].path
-    }
-    return {
-        status.name: Sample(
-            status,
-            {resource: amount for resource, amount in ledger[status.name].used.items() if amount},
-            _each_second(ledger[status.name], status.parent, status.name in kept_waiting),
-            min((job.created for job in waiting[status.name] if job.created is not None), default=None),
-        )
-        for status in statuses
-    }
+    named = {branch.queue.name: branch.judged for root in roots(cluster).values() for branch in root.walk()}
+    samples, kept_waiting = [], set[str]()
+    for status in reversed([status for status in accounts.queues if status.name in named]):
+        used, since = status.used, None
+        if status.held:
+            used = positive({resource: n - status.held.get(resource, 0) for resource, n in used.items()})
+        if status.waiting:
+            jobs = [cluster.waiting[job] for job in status.waiting]
+            since = min((job.created for job in jobs if job.created is not None), default=None)
+            if any(_is_owed(job, named[status.name], used, status.owed) for job in jobs):
+                kept_waiting.add(status.name)
+        if waited := status.name in kept_waiting:
+            kept_waiting.add(status.parent)
+        samples.append(Sample(status, used, _each_second(status, named[status.name], used, waited), since))
+    return {found.status.name: found for found in reversed(samples)}
 
 
-def _is_owed(job: Job, leaf: Account, owed: Resources) -> bool:
+def _is_owed(job: Job, named: frozenset[str], used: Resources, owed: Resources) -> bool:
     """Whether the job's next step, its minimum or one further pod, keeps its queue within what it is owed."""
-    if all(leaf.used.get(resource, 0) >= amount for resource, amount in owed.items()):
+    if all(used.get(resource, 0) >= amount for resource, amount in owed.items()):
         return False
     steps = (total(pod.requests for pod in pods) for pods in Roster(job, job.pending).choices(job.running))
     return any(
-        all(leaf.used.get(r, 0) + step[r] <= owed.get(r, 0) for r in leaf.judged(step)) for step in steps
+        all(used.get(r, 0) + step[r] <= owed.get(r, 0) for r in judged(named, tuple(step))) for step in steps
     )
 
 
-def _each_second(account: Account, parent: str, waiting: bool) -> QueueUse:
-    used = {r: account.used[r] for r in account.judged(r for r, amount in account.used.items() if amount)}
-    owned = {r: min(amount, account.deserved.get(r, 0)) for r, amount in used.items()}
-    return QueueUse(
-        parent,
-        {r: amount for r, amount in owned.items() if amount},
-        {r: used[r] - amount for r, amount in owned.items() if used[r] > amount},
-        float(waiting),
-    )
+def _each_second(status: QueueStatus, named: frozenset[str], used: Resources, waited: bool) -> QueueUse:
+    owned: dict[str, float] = {}
+    borrowed: dict[str, float] = {}
+    for resource in judged(named, tuple(used)):
+        amount, deserved = used[resource], status.deserved.get(resource, 0)
+        if amount > deserved:
+            borrowed[resource], amount = amount - deserved, deserved
+        if amount:
+            owned[resource] = amount
+    return QueueUse(status.parent, owned, borrowed, float(waited))
 
 
 def added(
@@ -71,8 +71,8 @@ def added(
 ) -> dict[str, QueueUse]:
     """`times` scales what grows with time, and not the counts of pods."""
 
-    def amounts(old: Mapping[str, float], new: Mapping[str, float]) -> dict[str, float]:
-        return {**old, **{r: old.get(r, 0) + amount * times for r, amount in new.items()}}
+    def amounts(old: dict[str, float], new: dict[str, float]) -> dict[str, float]:
+        return old | {r: old.get(r, 0) + amount * times for r, amount in new.items()} if new else old
 
     def one(old: QueueUse, new: QueueUse) -> QueueUse:
         return QueueUse(
@@ -84,7 +84,7 @@ def added(
             old.evicted + new.evicted,
         )
 
-    return {**sums, **{name: one(sums.get(name, QueueUse()), use) for name, use in more.items()}}
+    return {**sums, **{name: one(sums.get(name, _NOTHING), use) for name, use in more.items()}}
 
 
 def summed(periods: Iterable[Period], since: float, now: float) -> Usage:

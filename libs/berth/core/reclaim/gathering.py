@@ -91,12 +91,12 @@ class Gathering:
 
     def _target(self, job: Job) -> tuple[Ask, list[int]] | None:
         """The nodes on which the gang is closest to fitting, of those that jobs in queues could vacate."""
-        session, occupancy = self._session, self._session.cluster.occupancy
+        session, seats = self._session, self._session.cluster.occupancy.seats
         ask = None if barred(session, job) else next(iter(session.choices(job)), None)
         if not ask or over_deserved(session.account(job), ask.pinned) or limitations(session, job, ask.pods):
             return None
-        queued = np.array([name in session.ledger.by_name for name in occupancy.queues])[occupancy.queue]
-        room = session.fleet.allocatable - occupancy.by_node(~queued & ~occupancy.leaving)
+        queued = np.array([name in session.ledger.by_name for name in seats.queues])[seats.queue]
+        room = session.fleet.allocatable - seats.by_node(~queued & ~seats.leaving)
         for pod in job.running:
             if (node := session.fleet.index.get(pod.node)) is not None:
                 room[:, node] -= session.fleet.vector(pod.requests)

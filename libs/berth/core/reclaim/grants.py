@@ -18,7 +18,7 @@ from berth.core.reclaim.work import Allowance
 class Grants:
     def __init__(self, session: Session, crowded: frozenset[str]) -> None:
         self.session, self._crowded = session, crowded
-        movable = int(session.cluster.occupancy.movable.sum())
+        movable = session.cluster.occupancy.movable
         self.allowance = Allowance(len(session.fleet), movable, len(session.cluster.waiting))
         self.made: list[tuple[Ask, Claim]] = []
         self.holds: list[Hold] = []

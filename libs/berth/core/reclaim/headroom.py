@@ -38,7 +38,8 @@ def estimate_for_queue(
 ) -> Estimate:
     """Raises LookupError for an unknown queue."""
     held = with_holds(cluster, memory)
-    account = Ledger(held).by_name.get(queue)
+    ledger = Ledger(held)
+    account = ledger.by_name.get(queue)
     if account is None:
         raise LookupError(f"there is no queue named {queue} in cluster {cluster.name}")
     check_answerable(cluster, workload.namespace)
@@ -58,7 +59,8 @@ def estimate_for_queue(
     reasons = [limit if limit and reason.code == "cap" else reason for reason in answer.reasons]
     more = None
     if reclaim and not (stop and stop()):
-        extra = tree.occupancy.by_node(tree.occupancy.movable | tree.occupancy.leaving)
+        seats = tree.occupancy.seats
+        extra = seats.by_node(seats.movable | seats.leaving)
         ceiling = estimate(tree, workload, extra=extra, stop=stop).upper_bound or 0
         more, reason = _reclaimable(cluster, answer, pods, queue, ceiling - (answer.sets or 0), now, memory)
         reasons.append(reason)

@@ -17,7 +17,7 @@ class Lots:
 
     def __init__(self, session: Session) -> None:
         self._accounts, self._fleet = session.ledger.accounts, session.fleet
-        pods, by_name = session.cluster.occupancy, session.ledger.by_name
+        pods, by_name = session.cluster.occupancy.seats, session.ledger.by_name
         modes = ("enforce",) if session.candidates.enforcing else get_args(Mode)
         sound = {name: a.index for name, a in by_name.items() if not a.fault and a.queue.mode in modes}
         home = np.array([sound.get(name, -1) for name in pods.queues])[pods.queue]
@@ -25,12 +25,12 @@ class Lots:
         traits = np.vstack([pods.requests > 0, pods.mixed])[:, columns]
         order, starts = _sorted(home[columns], pods.priority[columns], traits)
         self.column: Ints = columns[order]
-        """The occupancy's columns in the order of lots. A *place* is an index into this."""
+        """The seats' columns in the order of lots. A *place* is an index into this."""
         self._starts = starts
         self._sizes = np.diff(starts, append=len(columns))
         sample = self.column[starts]
         self.of: Ints = np.full(len(home), len(starts))
-        """The lot of each column of the occupancy."""
+        """The lot of each column of the seats."""
         self.of[self.column] = np.repeat(np.arange(len(starts)), self._sizes)
         self.requests: Ints = pods.requests.take(self.column, axis=1)
         """By place; zeros for a pod that has been struck off."""

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 from berth.core.model.cluster import Cluster
 from berth.core.model.jobs import Job
-from berth.core.model.occupancy import JUST_NOW
 from berth.core.model.pods import Pod
 from berth.core.model.policies import Brake, Budget, Problem
 from berth.core.model.quantities import PODS
+from berth.core.model.seats import JUST_NOW
 from berth.core.model.selectors import matches
 from berth.core.queues.ledger import Account, Ledger
 

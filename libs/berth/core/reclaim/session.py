@@ -45,7 +45,7 @@ class Session:
         """The jobs whose minimum has only been claimed, so that no further pod of theirs may start yet."""
         self.held = np.zeros_like(self.free_now)
         self.holders: dict[int, list[Job]] = defaultdict(list)
-        self._terminating = bool(cluster.occupancy.leaving.any())
+        self._terminating = bool(cluster.occupancy.leaving)
         self._evicted: set[str] = set()
         self._running: dict[str, Sequence[Pod]] = {}
         self._choices: dict[str, list[Ask]] = {}

@@ -35,7 +35,7 @@ class Shelf:
 
 class Stock:
     def __init__(self, session: Session) -> None:
-        self._session, self._pods = session, session.cluster.occupancy
+        self._session, self._pods = session, session.cluster.occupancy.seats
         self.lots = Lots(session)
         self._node: Ints = self._pods.node[self.lots.column]
         candidates = session.candidates

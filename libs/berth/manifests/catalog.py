@@ -3,9 +3,10 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from itertools import chain
+from typing import get_args
 
 from berth.core.model.base import Record, Value
-from berth.core.model.cluster import Ref, ref
+from berth.core.model.cluster import AnyRecord, Ref, ref
 from berth.core.model.policies import Problem
 from berth.core.model.queues import Queue, Tree
 from berth.manifests import kinds
@@ -21,6 +22,7 @@ Facts = tuple[Value, ...]
 
 _WHOLE_KIND = ("", "/")  # namespaces and names that no object can have
 _NAMELESS = ("/", "")
+_PLAIN = frozenset(get_args(AnyRecord)) - {Queue, Tree}
 
 
 def state(manifest: Manifest) -> Iterable[Value]:
@@ -57,12 +59,12 @@ class Catalog:
             facts = facts_of(manifest, state)
         except InputError as error:
             facts = stand_ins(manifest, str(error))
-        self.put(manifest.identity, facts)
-        return manifest.identity
+        self.put(identity := manifest.identity, facts)
+        return identity
 
     def remove_raw(self, kind: Kind, raw: RawObject) -> None:
         try:
-            self.remove(kinds.manifest(kind, kind.versions[0], raw).identity)
+            self.remove(kinds.identity(kind, raw))
         except InputError as error:
             self.unreadable(kind, str(error))
 
@@ -89,7 +91,7 @@ class Catalog:
             objects[key] = facts
         else:
             del objects[key]
-        was, policies = self._account(old, -1), self._account(facts, 1)
+        was, policies = self._account(old, -1) if old else [], self._account(facts, 1) if facts else []
         if policies != was:
             self._stale = True
             self._policies[identity] = policies
@@ -115,12 +117,12 @@ class Catalog:
         """Adds or takes away an object's facts, and returns the policies among them."""
         policies = []
         for fact in facts:
-            if isinstance(fact, OptionalQueue):
-                self._stale |= tally(self._optional, fact.queue, sign)
+            if type(fact) in _PLAIN:
+                self._note(fact, sign)  # type: ignore[arg-type]
             elif isinstance(fact, Member):
                 self._joining.note(fact, sign)
-            elif isinstance(fact, Record) and not isinstance(fact, (Queue, Tree)):
-                self._note(fact, sign)
+            elif isinstance(fact, OptionalQueue):
+                self._stale |= tally(self._optional, fact.queue, sign)
             else:
                 policies.append(fact)
         return policies

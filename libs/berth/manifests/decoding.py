@@ -53,6 +53,14 @@ def decode(raw: bytes | msgspec.Raw, schema: type[T]) -> T:
     return decoded
 
 
+def decode_tidy(raw: bytes | msgspec.Raw, schema: type[T]) -> T | None:
+    """None unless it is as an API server would send it."""
+    try:
+        return _decoder(schema).decode(raw)  # type: ignore[arg-type, no-any-return]
+    except (msgspec.DecodeError, UnicodeError, RecursionError):
+        return None
+
+
 @cache
 def _decoder(schema: Any) -> msgspec.json.Decoder[Any]:
     return msgspec.json.Decoder(schema, strict=False)

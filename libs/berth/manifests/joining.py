@@ -45,38 +45,41 @@ class Joining:
         self._moved: set[str] = set()
 
     def note(self, member: Member, sign: int) -> None:
-        if tally(self._jobs[member.group], member.job, sign):
+        if tally(jobs := self._jobs[member.group], member.job, sign):
             self._moved.add(member.group)
-        if not self._jobs[member.group]:
-            del self._jobs[member.group]
+            if not jobs:
+                del self._jobs[member.group]
 
     def apply(self, before: dict[Ref, Record], after: dict[Ref, Record]) -> None:
         """Turns a batch of records as read, old and new, into the records as given out."""
-        for records, sign in ((before, -1), (after, 1)):
-            for key, record in records.items():
-                self._track(key, record, sign)
+        self._track(before, -1)
+        following = self._track(after, 1)
         while self._moved:
-            for key, record in self._followers.get(self._moved.pop(), {}).items():
+            for key, record in self._followers.get(lead := self._moved.pop(), {}).items():
                 if key not in after:
                     before[key] = after[key] = record
+                    following[key] = lead
         for key in before.keys() & self._joined.keys():
             before[key] = self._joined.pop(key)
-        for key, record in after.items():
-            jobs = self._jobs.get(_followed(record))
-            if jobs and isinstance(record, Pod | Group) and record.job != max(jobs):
+        for key, lead in following.items():
+            jobs, record = self._jobs.get(lead), after[key]
+            if jobs and isinstance(record, (Pod, Group)) and record.job != max(jobs):
                 after[key] = self._joined[key] = _moved(record, max(jobs))
 
-    def _track(self, key: Ref, record: Record, sign: int) -> None:
-        if isinstance(record, Group) and record.job.startswith(_OWNERS):
-            self.note(Member(record.job, record.job), sign)
-        if not (lead := _followed(record)):
-            return
-        if sign > 0:
-            self._followers[lead][key] = record
-        else:
-            del self._followers[lead][key]
-            if not self._followers[lead]:
-                del self._followers[lead]
+    def _track(self, records: dict[Ref, Record], sign: int) -> dict[Ref, str]:
+        """Returns whom they follow."""
+        following = {key: lead for key, record in records.items() if (lead := _followed(record))}
+        for record in records.values():
+            if type(record) is Group and record.job.startswith(_OWNERS):
+                self.note(Member(record.job, record.job), sign)
+        for key, lead in following.items():
+            if sign > 0:
+                self._followers[lead][key] = records[key]
+            else:
+                del self._followers[lead][key]
+                if not self._followers[lead]:
+                    del self._followers[lead]
+        return following
 
 
 def _moved(record: Pod | Group, job: str) -> Record:

@@ -2,17 +2,16 @@
 
 from sys import intern
 
-import msgspec
-
 from berth.manifests import karmada, nodes, pods, policies, volumes, workloads
-from berth.manifests.decoding import Schema, decode
+from berth.manifests.decoding import Schema, Text, decode, decode_tidy
 from berth.manifests.dialects import koordinator, kueue, kueue_workloads, native, scheduler_plugins, volcano
 from berth.manifests.errors import FieldError, InputError, warn
-from berth.manifests.objects import EVERYTHING, Kind, Manifest, Meta, RawObject
+from berth.manifests.footprints import Skimmed
+from berth.manifests.objects import EVERYTHING, Headed, Identity, Kind, Manifest, RawObject
 
 _V1 = ("v1",)
 
-POD = Kind("", "Pod", "pods", _V1, pods.read, pods.workload, blocks=EVERYTHING)
+POD = Kind("", "Pod", "pods", _V1, pods.read, pods.workload, blocks=EVERYTHING, body=Skimmed)
 NODE = Kind("", "Node", "nodes", _V1, nodes.read, namespaced=False, blocks=EVERYTHING)
 
 _BUILT_IN = (
@@ -48,8 +47,13 @@ WATCHED = tuple(kind for kind in KINDS.values() if kind.read and kind.plural)
 """The kinds that make up a cluster's state."""
 
 
-class _Object(Schema):
-    metadata: Meta = msgspec.field(default_factory=Meta)
+class _Name(Schema):
+    name: Text
+    namespace: Text = "default"
+
+
+class _Named(Schema):
+    metadata: _Name
 
 
 def find(api_version: str, name: str) -> Kind | None:
@@ -75,7 +79,8 @@ def manifest(
 ) -> Manifest:
     """`namespace` and `name` are for an object that has none."""
     try:
-        meta = decode(raw, _Object).metadata
+        body = decode_tidy(raw, kind.body) or decode(raw, Headed)
+        meta = body.metadata
         meta.name = meta.name or meta.generate_name.rstrip("-") or name
         if not meta.name:
             raise FieldError("metadata.name", "missing")
@@ -87,4 +92,11 @@ def manifest(
     except FieldError as error:
         raise InputError(f"{origin}: {kind.kind}: {error}".removeprefix(": ")) from None
     meta.namespace = intern(meta.namespace or namespace) if kind.namespaced else ""
-    return Manifest(kind, version, meta, raw, origin)
+    return Manifest(kind, version, meta, raw, origin, body)
+
+
+def identity(kind: Kind, raw: RawObject) -> Identity:
+    """Quicker than making its manifest."""
+    if named := decode_tidy(raw, _Named):
+        return kind.group, kind.kind, named.metadata.namespace if kind.namespaced else "", named.metadata.name
+    return manifest(kind, kind.versions[0], raw).identity

@@ -1,7 +1,7 @@
 """The labels and annotations that mean the same on a pod, a pod group and a job. berth's own come first."""
 
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -71,6 +71,24 @@ def linked(meta: Meta) -> bool:
 
 def evicted_at(meta: Meta) -> float | None:
     return timestamp(meta.annotations.get(_EVICTED_AT, ""), f"metadata.annotations.{_EVICTED_AT}")
+
+
+class PodMarks(NamedTuple):
+    queue: str = ""
+    preemptible: bool | None = None
+    within: str = ""
+    linked: bool = False
+    evicted_at: float | None = None
+
+
+_UNMARKED = PodMarks()
+_RARE = frozenset((*_PREEMPTIBLE, KOORDINATOR + "preemptible", *_WITHIN, _GANG_GROUPS, _EVICTED_AT))
+
+
+def of_pod(meta: Meta) -> PodMarks:
+    if _RARE.isdisjoint(meta.labels) and _RARE.isdisjoint(meta.annotations):
+        return PodMarks(name) if (name := meta.first(_QUEUE)[1]) else _UNMARKED
+    return PodMarks(queue(meta), preemptible(meta), within(meta), linked(meta), evicted_at(meta))
 
 
 def owner(manifest: Manifest) -> list[Owner]:

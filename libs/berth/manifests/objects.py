@@ -92,6 +92,10 @@ class Meta(Schema):
         return "", ""
 
 
+class Headed(Schema):
+    metadata: Meta = msgspec.field(default_factory=Meta)
+
+
 class Kind(NamedTuple):
     group: str  # empty for the core group
     kind: str
@@ -101,6 +105,7 @@ class Kind(NamedTuple):
     workload: "Callable[[Manifest], Workload] | None" = None  # what it is as a question
     namespaced: bool = True
     blocks: tuple[Blocked, ...] = ("evictions",)  # what is unsafe while one cannot be read
+    body: type[Headed] = Headed  # what `read` decodes, if that is worth doing in one pass with the metadata
 
     @property
     def resource(self) -> str:
@@ -116,9 +121,10 @@ class Manifest(msgspec.Struct, gc=False):
     meta: Meta
     raw: RawObject  # JSON; a scalar that came from YAML is a string until its field gives it a type
     origin: str = ""  # file and line
+    body: Headed | None = None
 
     def decode(self, schema: type[T]) -> T:
-        return decode(self.raw, schema)
+        return self.body if isinstance(self.body, schema) else decode(self.raw, schema)
 
     @property
     def identity(self) -> Identity:

@@ -155,16 +155,10 @@ class _GroupReference(Schema):
     pod_group_replica_key: str = ""
 
 
-class PodSpec(Schema):
-    containers: tuple[ContainerSpec, ...] = ()
-    init_containers: tuple[ContainerSpec, ...] = ()
-    resources: ResourceRequirements | None = None
-    overhead: Quantities = {}
+class PodBasics(Schema):
+    """The part of a spec that is quick to read."""
+
     node_name: str = ""
-    node_selector: Labels = {}
-    affinity: Affinity | None = None
-    tolerations: tuple[TolerationSpec, ...] = ()
-    topology_spread_constraints: tuple[SpreadConstraint, ...] = ()
     host_network: bool = False
     volumes: tuple[VolumeSpec, ...] = ()
     resource_claims: tuple[Name, ...] = ()
@@ -186,6 +180,17 @@ class PodSpec(Schema):
             return ""
         parts = found.name, found.pod_group, found.pod_group_replica_key
         return found.pod_group_name or "-".join(filter(None, parts))
+
+
+class PodSpec(PodBasics):
+    containers: tuple[ContainerSpec, ...] = ()
+    init_containers: tuple[ContainerSpec, ...] = ()
+    resources: ResourceRequirements | None = None
+    overhead: Quantities = {}
+    node_selector: Labels = {}
+    affinity: Affinity | None = None
+    tolerations: tuple[TolerationSpec, ...] = ()
+    topology_spread_constraints: tuple[SpreadConstraint, ...] = ()
 
 
 class PodTemplate(Schema):

@@ -1,11 +1,12 @@
 """Most pods are like many others, so their parts are worked out once and shared."""
 
 from collections.abc import Callable, Hashable
-from typing import Generic, TypeVar
+from typing import Generic, TypeVar, TypeVarTuple
 
 from berth.manifests.errors import noting, warn
 
 T = TypeVar("T")
+Given = TypeVarTuple("Given")
 
 _REMEMBERED = 20_000
 
@@ -14,13 +15,21 @@ class Shared(Generic[T]):
     def __init__(self) -> None:
         self._known: dict[Hashable, tuple[T, tuple[str, ...]]] = {}
 
-    def get(self, key: Hashable, make: Callable[[], T]) -> T:
+    def get(self, key: Hashable, make: Callable[[*Given], T], *given: *Given) -> T:
         """Equal keys must make equal values. The warnings that making one gave are given each time."""
         if (found := self._known.get(key)) is None:
-            if len(self._known) >= _REMEMBERED:
-                self._known.clear()
             with noting() as warnings:
-                found = self._known[key] = make(), tuple(warnings)
+                found = self._keep(key, make(*given), tuple(warnings))
         for warning in found[1]:
             warn(warning)
         return found[0]
+
+    def first(self, key: Hashable, value: T) -> T:
+        """The value that first came with this key."""
+        return (self._known.get(key) or self._keep(key, value, ()))[0]
+
+    def _keep(self, key: Hashable, value: T, warnings: tuple[str, ...]) -> tuple[T, tuple[str, ...]]:
+        if len(self._known) >= _REMEMBERED:
+            self._known.clear()
+        self._known[key] = found = value, warnings
+        return found

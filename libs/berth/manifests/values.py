@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Literal
 
 from berth.core.model.quantities import CPU, MEMORY, PODS, Resources, in_bytes, parse_quantity
@@ -45,6 +46,7 @@ def resources(quantities: Mapping[str, str], field: str) -> Resources:
     return amounts(quantities, field)
 
 
+@lru_cache(1024)
 def timestamp(text: str, field: str) -> float | None:
     """Seconds since the epoch. A time with no zone is in UTC."""
     if not text:

@@ -29,9 +29,11 @@ POD_GROUP_KEYS = (
 _GENERATED = re.compile(r"podgroup-[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _KUBEFLOW_KINDS = ("PyTorchJob", "TFJob", "MPIJob", "XGBoostJob", "PaddleJob", "JAXJob", "MXJob")
 _GANG_KINDS = ("Job", "JobSet", "RayCluster", "RayJob", "RayService", "SparkApplication", "FlinkDeployment")
-_GANG_MARKS = (
-    "batch.kubernetes.io/job-completion-index",
-    *(f"kueue.x-k8s.io/{key}" for key in ("queue-name", "local-queue-name", "podset", "workload")),
+_GANG_MARKS = frozenset(
+    (
+        "batch.kubernetes.io/job-completion-index",
+        *(f"kueue.x-k8s.io/{key}" for key in ("queue-name", "local-queue-name", "podset", "workload")),
+    )
 )
 
 
@@ -78,13 +80,13 @@ def membership(
     name: str,
     owner: OwnerReference | None,
     labels: Labels,
-    annotations: Mapping[str, str],
+    annotations: dict[str, str],
     group: str = "",
 ) -> Membership:
     """`group` is the pod group that the pod names, if any."""
     found = None
     plain = (not owner or (owner.kind, owner.api_version) in _PLAIN_OWNERS) and _TELLING.isdisjoint(labels)
-    if not plain or (owner and owner.kind == "Job"):
+    if not plain or (owner and owner.kind == "Job" and not _GANG_MARKS.isdisjoint(labels | annotations)):
         pod = _Pod(namespace, name, owner or _NOBODY, labels, annotations)
         found = (
             _batch(pod) if plain else next(filter(None, (recognise(pod) for recognise in _OPERATORS)), None)
@@ -98,7 +100,7 @@ def membership(
 
 def is_generated(group: str) -> bool:
     """Whether Volcano made up the pod group, as `podgroup-<uid of the owner>`, for pods that named none."""
-    return bool(_GENERATED.fullmatch(group))
+    return group.startswith("podgroup-") and bool(_GENERATED.fullmatch(group))
 
 
 def maker(meta: Meta) -> OwnerReference | None:

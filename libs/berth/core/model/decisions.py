@@ -129,6 +129,7 @@ class Memory(Value, frozen=True):
     stuck: dict[str, str] = {}  # pod -> uid: it was still terminating when a hold ran out on it
     refused: dict[str, float] = {}  # pod -> until when: the Eviction API has refused it
     recalled: dict[str, CoolDown] = {}  # by owner, as above: its pods did not bind where berth expected
+    lifting: dict[str, str] = {}  # for one session: uid -> the node to which a gated pod may be pinned by now
 
 
 class Plan(Value, frozen=True):

@@ -57,6 +57,12 @@ class Growth:
         message = f"It has {plural(len(pods), 'released pod')} for which berth sees no room yet."
         self._close(job, Reason("released", message, {"pods": len(pods)}), ())
 
+    def await_state(self, job: Job, pods: Sequence[Pod]) -> None:
+        """These may be pinned by now, so the job can be given neither other nodes nor victims."""
+        self._set_aside(job, [*pods, *self.released(job)])
+        message = "Its start was withdrawn while its gates were being lifted. It is planned afresh shortly."
+        self._close(job, Reason("being-released", message, {"pods": len(pods)}), ())
+
     def _unplaced(self, job: Job) -> list[Pod]:
         placed = {id(pod) for pod, _ in self._session.placed.get(job.id, ())}
         return [pod for pod in job.pending if id(pod) not in placed]

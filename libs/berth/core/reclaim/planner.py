@@ -29,6 +29,7 @@ from berth.core.reclaim.grants import Grants
 from berth.core.reclaim.growth import Growth
 from berth.core.reclaim.holds import is_advice, review
 from berth.core.reclaim.hunter import Hunter
+from berth.core.reclaim.pins import Pins
 from berth.core.reclaim.refusals import OUT_OF_WORK, Refusals, barred
 from berth.core.reclaim.renewals import Renewals
 from berth.core.reclaim.screening import screen
@@ -77,6 +78,7 @@ class Planner:
     ) -> None:
         past = review(cluster, memory, now, slack)
         self.session = session = Session(cluster, now, accounts, past.memory, slack)
+        self._pins = Pins(session, memory.lifting, past.standing)
         self._growth = Growth(session, past.memory.recalled)
         self._grants = grants = Grants(session, screening.crowded)
         self._renewals, self._hunter = Renewals(grants, past.lapsed), Hunter(grants, memory.dead_ends)
@@ -105,14 +107,17 @@ class Planner:
 
     def _serve(self, holds: Sequence[Hold], jobs: Sequence[Job]) -> None:
         session, granter = self.session, self._granter
-        owed_room = self._renewals.reinstate(holds)
+        owed_room = self._renewals.reinstate(holds, self._pins)
         for root in session.ledger.roots:
             ours = [job for job in jobs if session.account(job).root is root and not barred(session, job)]
             if root not in self._gatherings:
                 self._gatherings[root] = Gathering(session, ours, self._turns.get(root.territory.tree.name))
             for job in ours:
-                if job.released:
-                    self._seat_released(job, self._gatherings[root])
+                if pods := self._pins.doubtful(job):
+                    self._growth.await_state(job, pods)
+                elif job.released:
+                    with self._pins.yielding_to(job.id, (pod.key for pod in job.pending)):
+                        self._seat_released(job, self._gatherings[root])
             first = sorted((job for job in ours if job.id in owed_room or self._stranded(job)), key=rank)
             while self._round(root, first, ours):
                 granter.forget_failures()
@@ -185,7 +190,7 @@ class Planner:
             if session.backlog(job):
                 times += session.truces(job).values()
                 times += [session.cooling_until(job), 0 if job.created is None else overdue_at(session, job)]
-        if self._hunter.hurried and (memory.dead_ends or self._grants.progressed):
+        if self._pins.in_doubt or (self._hunter.hurried and (memory.dead_ends or self._grants.progressed)):
             times.append(session.now + 1)
         elif memory.dead_ends:
             times.append((session.now // FORGET + 1) * FORGET)

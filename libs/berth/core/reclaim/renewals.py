@@ -12,6 +12,7 @@ from berth.core.model.jobs import Job
 from berth.core.queues.accounts import held_pods
 from berth.core.reclaim.grants import Grants
 from berth.core.reclaim.holds import is_advice
+from berth.core.reclaim.pins import Pins
 from berth.core.reclaim.standing import uphold
 from berth.core.reclaim.trial import Claim
 
@@ -24,7 +25,7 @@ class Renewals:
         for hold in lapsed:
             self.lapsed[hold.decision.job_id].append(hold)
 
-    def reinstate(self, holds: Sequence[Hold]) -> set[str]:
+    def reinstate(self, holds: Sequence[Hold], pins: Pins) -> set[str]:
         """Repeats the decisions that are still right. Returns the jobs that lost room vacated for them."""
         session, losers = self._session, set()
         promised = np.zeros_like(session.free_later)
@@ -37,12 +38,13 @@ class Renewals:
         for hold in chain(holds, *self.lapsed.values()):
             promise(hold, 1)
         for hold in holds:
-            if self._leans_on_lapsed(hold):
-                self.lapsed[hold.decision.job_id].append(hold)
-                continue
-            promise(hold, -1)
-            if not self._repeat(hold, promised) and hold.acted:
-                losers.add(hold.decision.job_id)
+            with pins.yielding_to(hold.decision.job_id, hold.decision.placement):
+                if self._leans_on_lapsed(hold):
+                    self.lapsed[hold.decision.job_id].append(hold)
+                    continue
+                promise(hold, -1)
+                if not self._repeat(hold, promised) and hold.acted:
+                    losers.add(hold.decision.job_id)
         return losers
 
     def renew(self, job: Job, *, claims: bool) -> Claim | None:

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable, Sequence
+from math import inf
 
 from berth.bus.errors import UnavailableError
 from berth.bus.lease import Lease
@@ -12,6 +13,7 @@ from berth.bus.tasks import Complaints, persist, race, wait_for
 from berth.core.enforcement.notices import Notice, notices
 from berth.core.enforcement.orders import Lift, Orders, orders
 from berth.core.enforcement.policy import Policy
+from berth.core.enforcement.supervision import Releasing
 from berth.core.model.cluster import Cluster
 from berth.core.model.decisions import Accounts
 from berth.core.model.pods import Pod
@@ -24,6 +26,7 @@ PARALLEL = 16
 _RETRY = 1.0
 _PATIENCE = 3.0  # seconds for which sessions may fail before pods are no longer gated
 _RIGHTS = 10.0  # seconds between checks
+_DOUBT = 10.0  # seconds for which a patch that got no clear answer may yet take effect
 
 
 class Actor:
@@ -35,10 +38,14 @@ class Actor:
         self._evictor = Evictor(api, replica, self._teller, policy.hold_slack)
         self.refusals = self._evictor.refusals
         self._orders = Orders()
+        self._ordered: dict[str, Lift] = {}  # by UID
         self._due = asyncio.Event()
         self._lifted: set[str] = set()
         """The UIDs of pods that the state may not show as released yet."""
         self._unliftable: set[str] = set()
+        self._pinning: dict[str, tuple[str, float]] = {}
+        """By UID: the node of a patch that was sent and not refused, and until when to reckon with it."""
+        self._interrupted = True
         self._trusted_until = 0.0
         self._powerless = "its rights have not been checked yet"
         self._complaints = Complaints("releasing pods")
@@ -48,11 +55,13 @@ class Actor:
         """Why a pod that was gated now might not be released; empty when all is well."""
         return "its sessions fail" if time.monotonic() > self._trusted_until else self._powerless
 
-    def releasing(self) -> set[str]:
-        """The UIDs of pods whose gates may be gone by now, whatever the state shows."""
-        ordered = {lift.pod.uid for lifts in self._orders.lifts.values() for lift in lifts}
-        self._unliftable &= ordered
-        return (ordered - self._unliftable) | self._lifted
+    def releasing(self) -> Releasing:
+        """The pods whose gates may be gone by the end of this session, whatever the state shows."""
+        ordered = {uid: lift.node for uid, lift in self._ordered.items()}
+        self._unliftable &= ordered.keys()
+        sent = {uid: node for uid, (node, until) in self._pinning.items() if time.monotonic() < until}
+        uids = (ordered.keys() - self._unliftable) | self._lifted
+        return Releasing(uids, ordered | sent, self._interrupted)
 
     async def run(self, evicted: Callable[[Pod], None]) -> None:
         try:
@@ -75,8 +84,11 @@ class Actor:
                 list(notices(cluster, standing, ledger.progress, now)),
             )
         )
-        self._trusted_until = float("inf")
-        self._lifted &= {pod.uid for job in cluster.waiting.values() if job.gated for pod in job.pending}
+        self._ordered = {lift.pod.uid: lift for lifts in self._orders.lifts.values() for lift in lifts}
+        self._trusted_until, self._interrupted = inf, False
+        gated = {pod.uid for job in cluster.waiting.values() if job.gated for pod in job.pending if pod.gated}
+        self._lifted &= gated
+        self._pinning = {uid: pin for uid, pin in self._pinning.items() if uid in gated}
         self._due.set()
         self._evictor.follow(self._orders.evictions)
         self._teller.follow(told, cluster, accounts)
@@ -84,7 +96,7 @@ class Actor:
 
     def stand_down(self) -> None:
         """The last decisions may no longer be right."""
-        self._orders = Orders()
+        self._orders, self._ordered, self._interrupted = Orders(), {}, True
         self._evictor.follow({})
         self._trusted_until = min(self._trusted_until, time.monotonic() + _PATIENCE)
 
@@ -106,7 +118,7 @@ class Actor:
                 for lift in await self._wanted(job):
                     await slots.acquire()
                     self._teller.make_way()
-                    group.create_task(self._lift(lift)).add_done_callback(lambda _: slots.release())
+                    group.create_task(self._take_turn(lift)).add_done_callback(lambda _: slots.release())
 
     async def _wanted(self, job: str) -> Sequence[Lift]:
         try:
@@ -115,9 +127,25 @@ class Actor:
             return ()
         return [lift for lift in self._orders.lifts.get(job, ()) if lift.pod.uid not in self._lifted]
 
+    async def _take_turn(self, queued: Lift) -> None:
+        """Its start may have been withdrawn while it waited for a slot."""
+        if lift := self._ordered.get(queued.pod.uid):
+            await self._lift(lift)
+
+    async def _patch(self, lift: Lift) -> bool:
+        uid, before = lift.pod.uid, self._pinning.get(lift.pod.uid, ("", 0.0))
+        node = lift.node or before[0]
+        self._pinning[uid] = node, inf
+        try:
+            return await pods.lift_gate(self._api, lift)
+        except BaseException as error:
+            refused = isinstance(error, RefusedError) and error.status < 500
+            self._pinning[uid] = before if refused else (node, time.monotonic() + _DOUBT)
+            raise
+
     async def _lift(self, lift: Lift) -> None:
         try:
-            if await pods.lift_gate(self._api, lift):
+            if await self._patch(lift):
                 pin = f"Pinned to {lift.node}." if lift.node else "Not pinned."
                 self._teller.tell(Notice(lift.pod, "Released", f"{lift.why} {pin}", lift.decision))
             self._lifted.add(lift.pod.uid)

@@ -5,8 +5,9 @@ import json
 import pytest
 from msgspec.structs import replace
 
+from berth.core.enforcement.supervision import Releasing
 from berth.core.model.constraints import Constraints, NodeTerm
-from berth.core.model.pods import Group, Pod, Release
+from berth.core.model.pods import GATE, Group, Pod, Release
 from berth.core.model.policies import PAUSE, Brake
 from berth.core.model.queues import Tree
 from berth.core.model.selectors import Requirement
@@ -95,6 +96,61 @@ def test_a_release_that_was_cut_short_is_finished_or_else_taken_back():
     assert session(half, first, 5).lifts == {"g-1": first.lifts["g-1"]}
     crowded = half.updated(runs("squatter", "", 2, first.lifts["g-1"]))
     assert session(crowded, session(crowded, first, 5), 120).victims == ["g-0"]
+
+
+def rivals():
+    """A gang that is told to start on both nodes, and a job that waits for either."""
+    first = session(state := gang())
+    return state.updated(managed(waits("next", "a", 2))), first
+
+
+WITHDRAWALS = [
+    pytest.param(lambda state: deleted(state, "g-1"), id="pod-deleted"),
+    pytest.param(lambda state: state.updated(runs("squatter", "", 2, "n1")), id="room-taken"),
+    pytest.param(lambda state: edited(state, "g-1", gates=(GATE, "other")), id="barred"),
+]
+
+
+@pytest.mark.parametrize("withdraw", WITHDRAWALS)
+def test_a_pinned_pod_keeps_its_room_when_its_start_is_withdrawn(withdraw):
+    state, first = rivals()
+    assert first.lifts["g-0"] == "n0"
+    state = withdraw(edited(state, "g-0", gates=(), release=Release(NOW, "n0")))
+    second = session(state, first, 1)
+    assert "n0" not in {*second.lifts.values(), *session(state, second, 2).lifts.values()}
+    assert session(deleted(state, "g-0"), second, 2).lifts["next-0"]
+
+
+@pytest.mark.parametrize("withdraw", WITHDRAWALS)
+@pytest.mark.parametrize("releasing", [Releasing(pins={"g-0": "n0"}), Releasing(interrupted=True)])
+def test_so_does_a_pod_whose_gate_may_be_gone_though_the_state_still_shows_it(withdraw, releasing):
+    state, first = rivals()
+    second = session(state := withdraw(state), first, 1, releasing=releasing)
+    assert ("n0" in second.lifts.values(), second.plan.next_check) == (False, NOW + 2)
+    assert session(state, second, 2).lifts["next-0"]
+
+
+def test_a_gang_is_not_planned_afresh_while_its_gates_may_be_going():
+    first = session(state := gang())
+    state = state.updated([*runs("squatter", "", 2, "n1"), node("n2", gpu=2), node("n3", gpu=2)])
+    second = session(state, first, 1, releasing=Releasing(pins=first.lifts))
+    assert (second.lifts, list(reasons(second.plan, "g"))) == ({}, ["being-released"])
+    assert list(session(state, second, 2).lifts) == ["g-0", "g-1"]
+
+
+def test_a_gang_that_such_a_withdrawal_leaves_half_started_is_taken_back():
+    first = session(state := gang())
+    state = state.updated(runs("squatter", "", 2, "n1"))
+    second = session(state, first, 1, releasing=Releasing(pins=first.lifts))
+    state = edited(state, "g-0", gates=(), release=Release(NOW, "n0"), node="n0")
+    assert session(state, session(state, second, 2), 120).victims == ["g-0"]
+
+
+def test_a_start_that_is_still_right_is_not_in_its_own_way():
+    state, first = rivals()
+    assert session(state, first, 1, releasing=Releasing(pins=first.lifts)).lifts == first.lifts
+    forgotten = session(carried_out(state, first), after=1)
+    assert outline(forgotten.plan) == ["g start n0 n1", "next wait"]
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from berth.core.enforcement.orders import Orders, orders
 from berth.core.enforcement.policy import Policy
 from berth.core.enforcement.progress import Progress
-from berth.core.enforcement.supervision import supervise
+from berth.core.enforcement.supervision import Releasing, keep_holds, supervise
 from berth.core.model.decisions import NO_MEMORY, Plan
 from berth.core.model.pods import GATE
 from berth.core.reclaim.planner import decide
@@ -42,8 +42,9 @@ class Round(NamedTuple):
         return sorted(short(pod.key) for order in self.orders.evictions.values() for pod in order.victims)
 
 
-def session(state, last=None, after=0, policy=POLICY, progress=None):
+def session(state, last=None, after=0, policy=POLICY, progress=None, releasing=None):
     memory, progress = (last.plan.memory, last.progress) if last else (NO_MEMORY, progress or Progress())
+    memory = keep_holds(memory, releasing or Releasing(), NOW + after)
     plan, progress = supervise(state, decide(state, NOW + after, memory), progress, policy, NOW + after)
     standing = {str(number): decision for number, decision in enumerate(plan.decisions)}
     return Round(plan, progress, orders(state, standing, plan.memory, progress, NOW + after))

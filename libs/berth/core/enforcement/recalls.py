@@ -65,7 +65,7 @@ class Recalls:
         if job.minimum == 1 or is_whole(job, job.running):
             return Watch()
         if not job.running or old.starting:
-            return Watch(starting=released or (job.gated and job.id in self._granted))
+            return Watch(starting=released or (job.gated and (old.starting or job.id in self._granted)))
         if released and any(not pod.expected for pod in job.pending):
             return Watch(short_since=old.short_since or self._now)
         return Watch()

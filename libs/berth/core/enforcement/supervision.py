@@ -1,6 +1,6 @@
 """What an arbiter that acts adds to a plan before storing it: recalls, and the pace of evictions."""
 
-from collections.abc import Sequence, Set
+from collections.abc import Mapping, Sequence, Set
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -20,6 +20,14 @@ _LONGEST_GRACE = 3600  # one pod's grace period of days must not stop all reclai
 class Supervised(NamedTuple):
     plan: Plan
     progress: Progress
+
+
+class Releasing(NamedTuple):
+    """What the one who lifts gates knows, and the state may not show yet."""
+
+    uids: Set[str] = frozenset()  # of the pods that it has released or expects to
+    pins: Mapping[str, str] = {}  # pod uid -> the node to which it may be pinned by now
+    interrupted: bool = False  # by a failure or a change of leader, so any start may be half carried out
 
 
 def supervise(cluster: Cluster, plan: Plan, before: Progress, policy: Policy, now: float) -> Supervised:
@@ -46,20 +54,22 @@ def supervise(cluster: Cluster, plan: Plan, before: Progress, policy: Policy, no
 
 
 def resume_holds(memory: Memory, slack: float, now: float) -> Memory:
-    """While sessions failed, berth could not act on a hold, so its claimant must not cool down for that."""
+    """While berth was down or failing it could not act on a hold, so nobody must cool down for that."""
     holds = (replace(hold, expires=max(hold.expires, now + slack)) for hold in memory.holds)
     return replace(memory, holds=tuple(holds))
 
 
-def keep_holds(memory: Memory, releasing: Set[str], now: float) -> Memory:
-    """A hold must not expire between the release of its pods and the state's showing that."""
+def keep_holds(memory: Memory, releasing: Releasing, now: float) -> Memory:
+    """Room must not be let go between the release of its pods and the state's showing that."""
     holds = (
         hold
-        if releasing.isdisjoint(hold.decision.uids.values())
+        if releasing.uids.isdisjoint(hold.decision.uids.values())
         else replace(hold, expires=max(hold.expires, now + 1))
         for hold in memory.holds
     )
-    return replace(memory, holds=tuple(holds))
+    starts = (h.decision for h in memory.holds if releasing.interrupted and h.decision.verdict == "start")
+    inherited = {uid: start.placement.get(key, "") for start in starts for key, uid in start.uids.items()}
+    return replace(memory, holds=tuple(holds), lifting={**inherited, **releasing.pins})
 
 
 def _clear(

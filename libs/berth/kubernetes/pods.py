@@ -42,11 +42,15 @@ class LivePod(msgspec.Struct):
 
 async def look_up(api: Api, pod: Pod) -> LivePod | None:
     """The pod as the API server has it now. None if it has gone or ended, or is leaving."""
-    if (body := await api.call("GET", _path(pod), unless=[404])) is None:
+    if (found := await _by_name(api, pod)) is None:
         return None
-    found = msgspec.json.decode(body, type=LivePod)
     over = found.metadata.deletion_timestamp or found.status.phase in ("Succeeded", "Failed")
     return found if found.metadata.uid == pod.uid and not over else None
+
+
+async def _by_name(api: Api, pod: Pod) -> LivePod | None:
+    body = await api.call("GET", _path(pod), unless=[404])
+    return None if body is None else msgspec.json.decode(body, type=LivePod)
 
 
 def lifting(lift: Lift) -> dict[str, Any]:
@@ -93,6 +97,10 @@ async def evict(api: Api, pod: Pod, version: str | None = None, *, dry_run: bool
 async def post_event(api: Api, notice: Notice) -> None:
     """The name follows from the notice, so a successor that repeats one adds nothing."""
     pod, now = notice.pod, time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+    if not pod.uid:
+        if not (found := await _by_name(api, pod)) or not found.gated:
+            return
+        pod = msgspec.structs.replace(pod, uid=found.metadata.uid)
     digest = hashlib.sha256(f"{pod.uid} {notice.reason} {notice.topic}".encode()).hexdigest()[:16]
     subject = {
         "apiVersion": "v1",

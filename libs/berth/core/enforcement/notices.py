@@ -8,12 +8,16 @@ from berth.core.enforcement.progress import Progress
 from berth.core.enforcement.victims import Decided, job_id, living, victims
 from berth.core.model.cluster import Cluster
 from berth.core.model.pods import Pod
+from berth.core.model.policies import Problem
 from berth.core.model.queues import Queue
 from berth.core.reclaim.growth import POOL_GROWS
 
+_LONGEST_CAUSE = 800  # an Event is cut short, and must still say what to do
+_STUCK = "It stays gated until that is mended, or `berth release` is run."
+
 
 class Notice(NamedTuple):
-    pod: Pod
+    pod: Pod  # without a UID if berth knows only its name: it is then told only if it is gated
     reason: str
     message: str
     topic: str  # a notice is given once for each pod, reason and topic
@@ -23,6 +27,7 @@ class Notice(NamedTuple):
 def notices(
     cluster: Cluster, standing: Mapping[str, Decided], progress: Progress, now: float
 ) -> Iterator[Notice]:
+    yield from _unreadable(cluster)
     yield from _undecided(cluster)
     placed = {key for decision in standing.values() for key in decision.uids}
     for name, decision in standing.items():
@@ -44,6 +49,16 @@ def notices(
             )
 
 
+def _unreadable(cluster: Cluster) -> Iterator[Notice]:
+    """A waiting pod that cannot be read is in the state only as a problem, named pods/namespace/name."""
+    for problem in cluster.of(Problem).values():
+        resource, _, key = problem.name.partition("/")
+        if resource == "pods" and key and not problem.node and key not in cluster.of(Pod):
+            namespace, _, name = key.partition("/")
+            story = f"berth cannot read it: {problem.message[:_LONGEST_CAUSE].rstrip('.')}. {_STUCK}"
+            yield Notice(Pod(namespace, name, {}), "Unreadable", story, f"{key} {problem.message}", True)
+
+
 def _undecided(cluster: Cluster) -> Iterator[Notice]:
     """Gated pods whose queue's mode cannot be told, so that berth neither starts them nor lets go."""
     for job in cluster.waiting.values():
@@ -54,7 +69,7 @@ def _undecided(cluster: Cluster) -> Iterator[Notice]:
                 cause = f"Its pod group {job.name} is not in the state."
             else:
                 cause = "The state is incomplete, and `berth check` says how."
-            story = f"{cause} It stays gated until that is mended, or `berth release` is run."
+            story = f"{cause} {_STUCK}"
             yield from (Notice(pod, "Waiting", story, cause, True) for pod in job.pending if pod.gated)
 
 

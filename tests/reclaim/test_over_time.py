@@ -72,6 +72,11 @@ def test_advice_that_nobody_takes_stays_the_same_and_cools_nobody_down():
     assert claims >= 3
 
 
+@pytest.mark.parametrize("seed", [12, 41, 48, 63, 83, 123, 128, 145, 242, 249, 275])
+def test_nor_does_it_change_when_holds_that_lean_on_each_other_lapse_at_different_times(seed):
+    assert ignore(seed)
+
+
 def stream(seed, max_wait):
     """Whether a gang that needs every GPU starts, while small jobs keep coming and lasting a while."""
     timeline = Timeline(seed, "prompt")

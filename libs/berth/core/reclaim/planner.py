@@ -31,7 +31,7 @@ from berth.core.reclaim.holds import is_advice, review
 from berth.core.reclaim.hunter import Hunter
 from berth.core.reclaim.pins import Pins
 from berth.core.reclaim.refusals import OUT_OF_WORK, Refusals, barred
-from berth.core.reclaim.renewals import Renewals
+from berth.core.reclaim.renewals import Renewals, steadied
 from berth.core.reclaim.screening import screen
 from berth.core.reclaim.session import Session
 
@@ -53,7 +53,10 @@ def plan(
     accounts: Accounts,
     slack: float = SLACK,
 ) -> Plan:
-    return Planner(cluster, now, memory, screening, accounts, slack).plan
+    def attempt(memory: Memory) -> Plan:
+        return Planner(cluster, now, memory, screening, accounts, slack).plan
+
+    return steadied(attempt, cluster, memory, now, slack)
 
 
 def plan_for(cluster: Cluster, now: float, memory: Memory, job_ids: Container[str]) -> Plan:

@@ -1,20 +1,51 @@
 """Carries the starts and claims of the last plan into this one."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import chain
 
 import numpy as np
+from msgspec.structs import replace
 
-from berth.core.model.decisions import Hold
+from berth.core.model.cluster import Cluster
+from berth.core.model.decisions import Hold, Memory, Plan
 from berth.core.model.fleet import Ints
 from berth.core.model.jobs import Job
 from berth.core.queues.accounts import held_pods
 from berth.core.reclaim.grants import Grants
-from berth.core.reclaim.holds import is_advice
+from berth.core.reclaim.holds import is_advice, review, still_running
 from berth.core.reclaim.pins import Pins
 from berth.core.reclaim.standing import uphold
 from berth.core.reclaim.trial import Claim
+
+
+def steadied(
+    plan: Callable[[Memory], Plan], cluster: Cluster, memory: Memory, now: float, slack: float
+) -> Plan:
+    """Advice lapses only so that another job can have its turn. If none gains by that, it stands as it was.
+
+    Decisions lean on those before them, so to give them again in another order can change them.
+    """
+    made = plan(memory)
+    repeated = {id(hold.decision) for hold in made.memory.holds}
+    if all(now < hold.expires for hold in memory.holds) or all(
+        id(h.decision) in repeated for h in memory.holds
+    ):
+        return made
+    if not (lapsed := {id(hold.decision) for hold in review(cluster, memory, now, slack).lapsed}):
+        return made
+    holds = (
+        replace(hold, expires=now + max((victim.grace for victim in hold.victims), default=0) + slack)
+        if id(hold.decision) in lapsed
+        else hold
+        for hold in memory.holds
+    )
+    kept = plan(replace(memory, holds=tuple(holds)))
+    return kept if _served(made) <= _served(kept) else made
+
+
+def _served(plan: Plan) -> set[str]:
+    return {hold.decision.job_id for hold in plan.memory.holds}
 
 
 class Renewals:
@@ -70,11 +101,14 @@ class Renewals:
         upheld = uphold(session, hold, session.cluster.waiting[hold.decision.job_id])
         if upheld is None:
             return None
-        ask, claim, spared = upheld
+        ask, claim, _ = upheld
         revocable = claim.victims and hold.broken.isdisjoint(unit[0].job.id for unit in claim.victims)
         if revocable and grants.may_fit(ask):
             free = session.free_later - (0 if promised is None else promised)
             if elsewhere := grants.place(ask, free, now=False):
                 return grants.grant(ask, elsewhere, hold)
-        unchanged = not spared and grants.is_start(ask, claim) == (hold.decision.verdict == "start")
+        # A victim may have been spared, or taken by a claim that now comes before this one.
+        named = sum(still_running(session.cluster, hold, victim) is not None for victim in hold.victims)
+        same_victims = sum(map(len, claim.victims)) == named
+        unchanged = same_victims and grants.is_start(ask, claim) == (hold.decision.verdict == "start")
         return grants.grant(ask, claim, hold, hold.decision if unchanged else None)

@@ -3,6 +3,7 @@ from argparse import Namespace
 
 from berth.bus.errors import UnavailableError
 from berth.core.enforcement.orders import Lift
+from berth.core.model.phrases import some
 from berth.core.model.pods import Pod
 from berth.core.model.policies import RELEASE
 from berth.kubernetes import brakes
@@ -16,7 +17,8 @@ EXAMPLE = "berth release --context prod"
 
 _SETTLE = 2.0  # seconds for the arbiter to hear of the brake, and for pods in admission to be stored
 _PASSES = 5
-_TRIES = 5
+_PARALLEL = 16
+_NAMED = 10
 
 configure = braking.configure
 
@@ -27,38 +29,73 @@ def run(args: Namespace) -> int:
 
 async def _release(api: Api) -> int:
     """Frees all that it can, whatever else fails."""
-    status, freed, failed = YES, 0, set[str]()
+    status, gates = YES, _Gates(api)
     try:
         await braking.apply(api, RELEASE)
     except UnavailableError as error:
         note("error", f"{error}; if berth is running, it goes on gating new pods")
         status = NO_ANSWER
-    for again in range(_PASSES):
-        await asyncio.sleep(_SETTLE if again else 0)
-        gangs = [[pod for pod in gang if pod.uid not in failed] for gang in await brakes.gated_gangs(api)]
-        if again and not any(gangs):
-            break
-        for gang in gangs:
-            slots = asyncio.Semaphore(16)
-            freed += sum(await asyncio.gather(*(_free(api, pod, slots, failed) for pod in gang)))
-    else:
-        note("error", "gated pods keep appearing: does a pod template carry the gate?")
+    try:
+        await gates.lift_all()
+    except UnavailableError as error:
+        note("error", f"{error}; run `berth release` again")
         status = NO_ANSWER
-    print(f"Lifted the gate of {plural(freed, 'pod')}.")
+    for key, cause in gates.causes():
+        note("error", f"pod {key} stays gated: {cause}")
+    print(f"Lifted the gate of {plural(gates.freed, 'pod')}.")
+    if left := list(gates.left.values()):
+        print(f"{plural(len(left), 'pod')} may still be gated: {some(left, _NAMED)}.")
     if status == YES:
         print("berth gates and evicts nobody until `berth resume`.")
-    return NO_ANSWER if failed else status
+    return NO_ANSWER if left else status
 
 
-async def _free(api: Api, pod: Pod, slots: asyncio.Semaphore, failed: set[str]) -> bool:
-    async with slots:
-        for tries_left in reversed(range(_TRIES)):
-            try:
-                return await lift_gate(api, Lift(pod, ""))
-            except RefusedError as error:
-                if error.status != 429 or not tries_left:
-                    note("error", f"pod {pod.key} stays gated: {error}")
-                    break
-                await asyncio.sleep(error.retry_after or 1)
-    failed.add(pod.uid)
-    return False
+class _Gates:
+    def __init__(self, api: Api) -> None:
+        self._api = api
+        self._errors: dict[str, UnavailableError] = {}  # by UID
+        self.left: dict[str, str] = {}
+        """The keys of the pods that were gated when last seen, by UID."""
+        self.freed = 0
+
+    def causes(self) -> list[tuple[str, UnavailableError]]:
+        return [(key, self._errors[uid]) for uid, key in self.left.items() if uid in self._errors]
+
+    async def lift_all(self) -> None:
+        """A pod that fails waits for the next pass, so that it holds up no other."""
+        for again in range(_PASSES):
+            await asyncio.sleep(_SETTLE if again else 0)
+            gangs = await braking.patiently(lambda: brakes.gated_gangs(self._api))
+            self.left = {pod.uid: pod.key for gang in gangs for pod in gang}
+            new = self.left.keys() - self._errors.keys()
+            gangs = [list(filter(self._worth_trying, gang)) for gang in gangs]
+            if again and not any(gangs):
+                return
+            for gang in gangs:
+                await self._lift_gang(gang)
+        if new:
+            raise UnavailableError("gated pods keep appearing (does a pod template carry the gate?)")
+
+    def _worth_trying(self, pod: Pod) -> bool:
+        return pod.uid not in self._errors or braking.may_pass(self._errors[pod.uid])
+
+    async def _lift_gang(self, gang: list[Pod]) -> None:
+        """After silence it waits for the server, and raises if that stays away."""
+        for start in range(0, len(gang), _PARALLEL):
+            if not all(await asyncio.gather(*map(self._lift, gang[start : start + _PARALLEL]))):
+                await braking.patiently(lambda: self._api.call("GET", "/version", unless=[403]))
+
+    async def _lift(self, pod: Pod) -> bool:
+        """Whether the server answered."""
+        try:
+            lifted = await braking.patiently(lambda: lift_gate(self._api, Lift(pod, "")), _throttled)
+        except UnavailableError as error:
+            self._errors[pod.uid] = error
+            return isinstance(error, RefusedError)
+        self.freed += lifted
+        del self.left[pod.uid]
+        return True
+
+
+def _throttled(error: UnavailableError) -> bool:
+    return isinstance(error, RefusedError) and error.status == 429

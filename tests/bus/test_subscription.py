@@ -30,6 +30,17 @@ async def publish(journal, *ids, queue="q"):
     return True
 
 
+async def lose_data(nats_server, journal, *ids):
+    async def publish_anew():
+        await journal.create()
+        return await publish(journal, *ids)
+
+    nats_server.stop()
+    shutil.rmtree(nats_server.store)
+    nats_server.start()
+    await until(publish_anew)
+
+
 async def ids(events, count):
     return "".join(event.id for event in await take(events, count))
 
@@ -82,6 +93,22 @@ async def test_a_subscriber_is_told_once_that_it_fell_behind_retention(client, j
         assert await ids(events, 1) == "d"
 
 
+async def test_a_subscriber_with_a_backlog_is_told_of_lost_data_before_it_reads_on(
+    client, journal, nats_server
+):
+    async def reconnected():
+        return await client.clusters() == []
+
+    await publish(journal, *"abc")
+    async with client.subscribe(replay=True) as events:
+        assert await ids(events, 1) == "a"
+        await lose_data(nats_server, journal, *"xyz")
+        await until(reconnected)
+        with pytest.raises(FellBehindError, match="lost its data"):
+            await take(events, 1)
+        assert await ids(events, 3) == "xyz"
+
+
 async def test_a_subscriber_outlives_a_restart_of_the_bus_and_is_told_of_lost_data(
     client, journal, nats_server
 ):
@@ -91,15 +118,7 @@ async def test_a_subscriber_outlives_a_restart_of_the_bus_and_is_told_of_lost_da
         nats_server.restart()
         await until(lambda: publish(journal, "b"))
         assert (await ids(events, 2), missed) == ("ab", [])
-
-        async def publish_anew():
-            await journal.create()
-            return await publish(journal, *"cde")
-
-        nats_server.stop()
-        shutil.rmtree(nats_server.store)
-        nats_server.start()
-        await until(publish_anew)
+        await lose_data(nats_server, journal, *"cde")
         assert await ids(events, 3) == "cde"
     assert [str(error) for error in missed] == [
         "decisions of cluster default may have been missed: the bus lost its data"

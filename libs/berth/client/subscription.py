@@ -46,6 +46,7 @@ class Subscription:
         self._key = f"cursor.{subjects.token(durable)}" if durable else ""
         self._cursor = self._saved = Cursor()
         self._end = 0  # of the stream, when last seen
+        self._connection = 0  # on which that was: the bus may have lost its data between two
         self._news = asyncio.Event()
         self._listening, self._span = AsyncExitStack(), ExitStack()
         self._complaints = Complaints(f"decisions of cluster {cluster}")
@@ -110,14 +111,15 @@ class Subscription:
     async def _next(self) -> Stored | None:
         if self._cursor.position < self._end:
             stored = await self._journal.after(self._cursor.position, self._subject)
-            if stored and stored.seq == self._cursor.position + 1:
+            same_stream = self._connection == self._bus.reconnections
+            if same_stream and stored and stored.seq == self._cursor.position + 1:
                 return stored
         return await self._next_checked()
 
     async def _next_checked(self) -> Stored | None:
         """A jump in the sequence may be other subjects' messages, or messages that are gone."""
         extent = await self._journal.extent()
-        self._end = extent.last
+        self._end, self._connection = extent.last, self._bus.reconnections
         start = max(extent.first - 1, 0)
         if not self._cursor.stream:
             self._cursor = Cursor(extent.identity, start)

@@ -63,6 +63,7 @@ class Books:
             position = await ledger.store(self._bucket, self.lease, new)
         self.ledger = new
         await self._publish()
+        self.lease.check()  # on a bus that has lost its data, older positions may be a successor's
         await ledger.sweep(self._bucket, position)
 
     async def _publish(self) -> None:

@@ -1,7 +1,7 @@
 import asyncio
 import random
 import time
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 
 import pytest
 from msgspec.structs import replace
@@ -68,6 +68,29 @@ async def test_a_replaced_leader_stores_nothing_even_if_it_has_not_noticed(bucke
             await ledger.store(bucket, old, EMPTY)
     assert list((await PromiseReader(bucket).read()).memory.cool_downs) == ["kept"]
     assert (await bucket.read(ARBITER, Tenure))[0].holder == "successor"
+
+
+async def test_a_leader_that_wakes_on_a_bus_made_anew_does_not_sweep_its_successors_ledger(
+    bus, bucket, monkeypatch
+):
+    old, successor, store = Books(bus, "default", 1), Books(bus, "default", 600), ledger.store
+    for _ in range(20):
+        await bucket.put("sync", b"")
+
+    async def store_and_freeze(*arguments):
+        position = await store(*arguments)
+        monkeypatch.undo()
+        await asyncio.sleep(1.1)
+        await bus.request(f"$JS.API.STREAM.DELETE.{subjects.bucket_stream('default')}", b"")
+        await bucket.create()
+        await successor.lease.lead(successor.take_over)
+        return position
+
+    await old.lease._acquire()  # without the renewals, which a frozen process does not make
+    monkeypatch.setattr(ledger, "store", store_and_freeze)
+    with suppress(LeaseLostError):
+        await old.take_over()
+    assert await ledger.load(bucket, successor.lease.ledger, Ledger) == successor.ledger
 
 
 async def test_a_ledger_of_many_parts_is_read_whole_and_its_predecessor_is_swept(bucket):

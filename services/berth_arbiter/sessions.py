@@ -149,8 +149,9 @@ class Sessions:
     async def _decide(self, cluster: Cluster, scene: Scene, progress: Progress) -> Supervised:
         if not self._actor:
             return Supervised(await deliberate(self._bus, cluster, scene), Progress())
-        policy, memory = self._actor.policy, keep_holds(scene.memory, self._actor.releasing(), scene.now)
-        if self.failure:
+        policy, releasing = self._actor.policy, self._actor.releasing()
+        memory = keep_holds(scene.memory, releasing, scene.now)
+        if releasing.interrupted:
             memory = resume_holds(memory, policy.hold_slack, scene.now)
         scene = replace(scene, memory=replace(memory, refused=memory.refused | self._actor.refusals()))
         made = await deliberate(self._bus, cluster, scene, policy.hold_slack)

@@ -41,6 +41,23 @@ def test_nobody_is_evicted_or_gated_while_the_state_is_stale(corner, lent):
     assert corner.evicted() == names(lent)
 
 
+def test_a_successor_finishes_a_claim_whose_hold_ran_out_while_no_arbiter_led(corner, lent):
+    (arbiter,) = corner.world.berth.pods["arbiter"]
+    killed = []
+
+    def kill_arbiter(kind, *_):
+        if kind == "dry-run" and not killed:
+            killed.append(arbiter.stop(signal.SIGKILL))
+
+    corner.world.witness.hook = kill_arbiter
+    corner.deployment("owner", "owner", 4)
+    eventually(lambda: killed)
+    time.sleep(9)
+    arbiter.start()
+    corner.running("owner")
+    assert corner.evicted() == names(lent)
+
+
 def test_with_the_bus_stopped_pods_schedule_and_release_frees_the_gated_ones(corner):
     world, (nats,) = corner.world, corner.world.berth.pods["nats"]
     corner.node("a", 4)

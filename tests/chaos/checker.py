@@ -39,12 +39,12 @@ class Evidence:
     heard: list[Event | None] = field(default_factory=list)  # None: the subscriber was told of a loss
     evictions: list[Act] = field(default_factory=list)
     releases: list[Act] = field(default_factory=list)
-    left: dict[str, float] = field(default_factory=dict)  # uid -> when the workload let go of the pod
+    left: dict[str, float] = field(default_factory=dict)  # uid -> when the workload deleted it, or saw it go
     losses: list[Loss] = field(default_factory=list)
 
 
 def violations(evidence):
-    checks = lost, misnumbered, unfounded, evicted_twice, evicted_early, promised_twice
+    checks = lost, misnumbered, unfounded, released_unfounded, evicted_twice, evicted_early, promised_twice
     return [f"{check.__name__}: {fault}" for check in checks for fault in check(evidence)]
 
 
@@ -122,17 +122,29 @@ def unfounded(evidence):
             yield f"{eviction.pod} ({eviction.uid}) was evicted at {eviction.time:.2f}"
 
 
+def released_unfounded(evidence):
+    """The same for a release and the start that it cites. One that cites nothing known is `lost`."""
+    known = {event.id: event for _, event in reversed(evidence.stored)}
+    for release in evidence.releases:
+        if (start := known.get(release.decision)) and not unwitnessed(evidence, start.time):
+            names = start.verdict == "start" and start.uids.get(release.pod) == release.uid
+            stands = any(event.id == start.id for _, event in _in_force(evidence, release.time))
+            if not (names and stands and release.node in ("", start.placement[release.pod])):
+                yield f"{release.pod} was released at {release.time:.2f}, citing {start.id}"
+
+
+def _in_force(evidence, moment):
+    earlier = [(time, event) for time, event in evidence.stored if time <= moment]
+    ended = {name for time, event in earlier if time < moment - IN_FLIGHT for name in event.replaces}
+    return [(time, event) for time, event in earlier if event.id not in ended]
+
+
 def claims_behind(evidence, eviction):
-    earlier = [(time, event) for time, event in evidence.stored if time <= eviction.time]
-    ended = {name for time, event in earlier if time < eviction.time - IN_FLIGHT for name in event.replaces}
     wiped = max((loss.time for loss in evidence.losses if loss.back < eviction.time), default=0)
     return [
         event
-        for time, event in earlier
-        if eviction.pod in event.evict
-        and event.uids.get(eviction.pod) == eviction.uid
-        and event.id not in ended
-        and time > wiped
+        for time, event in _in_force(evidence, eviction.time)
+        if eviction.pod in event.evict and event.uids.get(eviction.pod) == eviction.uid and time > wiped
     ]
 
 
@@ -158,7 +170,7 @@ def promised_twice(evidence):
 
     def pinned(time):
         there = (act for act in evidence.releases if act.node and act.time <= time < gone.get(act.uid, inf))
-        return {act.pod: (act.node, evidence.sizes.get(act.pod, 0)) for act in there}
+        return {(act.pod, act.node): evidence.sizes.get(act.pod, 0) for act in there}
 
     for release in evidence.releases:
         yield from _overbooked(evidence, pinned(release.time), f"once {release.pod} was released")
@@ -168,16 +180,16 @@ def promised_twice(evidence):
             _apply(decisions, event)
         if event and event.id not in restored:
             leaving = {pod for decision in decisions.values() for pod in decision.evict}
-            booked = {pod: place for pod, place in pinned(time).items() if pod not in leaving}
+            booked = {seat: size for seat, size in pinned(time).items() if seat[0] not in leaving}
             for decision in decisions.values():
                 size = evidence.sizes.get(decision.job, 0)
-                booked |= {p: (node, evidence.sizes.get(p, size)) for p, node in decision.placement.items()}
+                booked |= {seat: evidence.sizes.get(seat[0], size) for seat in decision.placement.items()}
             yield from _overbooked(evidence, booked, f"after {event.id}")
 
 
 def _overbooked(evidence, booked, when):
     for node, room in evidence.capacity.items():
-        pods = {pod: size for pod, (place, size) in booked.items() if place == node}
+        pods = {pod: size for (pod, place), size in booked.items() if place == node}
         if sum(pods.values()) > room:
             yield f"{node} has room for {room}, and {when} it is promised to {pods}"
 

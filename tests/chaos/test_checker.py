@@ -19,13 +19,15 @@ def event(name, time, job, verdict, **fields):
 CLAIM = event("l-3", 10, "new", "claim", placement={"new": "n1"}, evict=("old",), uids={"old": "u1"})
 EVICTION = Act(11, "old", "u1")
 STORY = (
-    event("l-1", 1, "old", "start", placement={"old": "n1"}),
+    event("l-1", 1, "old", "start", placement={"old": "n1"}, uids={"old": "u1"}),
     event("l-2", 2, "old", "fulfilled", replaces=("l-1",)),
     CLAIM,
-    event("l-4", 13, "new", "start", placement={"new": "n1"}, replaces=("l-3",)),
+    event("l-4", 13, "new", "start", placement={"new": "n1"}, uids={"new": "u2"}, replaces=("l-3",)),
 )
 RELEASES = (Act(1.5, "old", "u1", "n1", "l-1"), Act(14, "new", "u2", "n1", "l-4"))
 LATE = event("l-5", 20, "late", "start", placement={"late": "n1"})
+WITHDRAWN = event("l-5", 13.5, "new", "withdrawn", replaces=("l-4",))
+MOVED = event("l-5", 20, "new", "start", placement={"new": "n2"})
 LOSS = Loss(time=10.5, back=10.8, unread_since=10.1)
 RESTORED = [(e.time + 0.1, e) for e in STORY[:3]] + [(10.9, CLAIM)]
 
@@ -68,6 +70,31 @@ CASES = {
         after_a_loss(stored=RESTORED[:3], evictions=[Act(20, "old", "u1")]),
         {"unfounded"},
     ),
+    "released-before-it-was-stored": (
+        history(releases=[RELEASES[0], RELEASES[1]._replace(time=13.05)]),
+        {"released_unfounded"},
+    ),
+    "released-by-a-leader-that-woke-up": (
+        history([*STORY, WITHDRAWN], releases=[RELEASES[0], RELEASES[1]._replace(time=30)]),
+        {"released_unfounded"},
+    ),
+    "released-as-it-was-withdrawn": (history([*STORY, WITHDRAWN]), set()),
+    "pinned-elsewhere": (
+        history(releases=[RELEASES[0], RELEASES[1]._replace(node="n2")]),
+        {"released_unfounded"},
+    ),
+    "replacement-released": (
+        history(releases=[RELEASES[0], RELEASES[1]._replace(uid="u3")]),
+        {"released_unfounded"},
+    ),
+    "room-of-a-withdrawn-start-given-away": (
+        history([*STORY, WITHDRAWN, replace(LATE, id="l-6")]),
+        {"promised_twice"},
+    ),
+    "pinned-pod-placed-elsewhere": (
+        history([*STORY, replace(MOVED, replaces=("l-4",)), replace(LATE, id="l-6")]),
+        {"promised_twice"},
+    ),
     "evicted-twice": (history(evictions=[EVICTION, Act(11.5, "old", "u1")]), {"evicted_twice"}),
     "evicted-soon-after-a-loss": (after_a_loss(), {"evicted_early"}),
     "start-in-taken-room": (history([*STORY, LATE]), {"promised_twice"}),
@@ -77,7 +104,7 @@ CASES = {
     ),
     "released-before-the-victim-left": (
         history(STORY[:3], releases=[RELEASES[0], Act(10.5, "new", "u2", "n1", "l-3")]),
-        {"promised_twice"},
+        {"promised_twice", "released_unfounded"},
     ),
 }
 

@@ -102,9 +102,6 @@ class Workload:
         self._note_departures(found.values())
         wanted = {name: job for job in self._jobs for name in job.names()}
         for name, there in found.items():
-            if name not in wanted or "deletionTimestamp" in there["metadata"]:
-                self._evidence.left.setdefault(there["metadata"]["uid"], time.time())
-        for name, there in found.items():
             with suppress(ApiError):
                 self._tend(there, name in wanted)
         for name, job in wanted.items():
@@ -126,7 +123,7 @@ class Workload:
     def _tend(self, there, wanted):
         meta = there["metadata"]
         if "deletionTimestamp" in meta or not wanted:
-            since = self._evidence.left[meta["uid"]]
+            since = self._evidence.left.setdefault(meta["uid"], time.time())
             if "deletionTimestamp" not in meta or time.time() > since + GRACE:
                 same = {"gracePeriodSeconds": 0, "preconditions": {"uid": meta["uid"]}}
                 self._plane.request("DELETE", self._plane.path(there), same)

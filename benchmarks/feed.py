@@ -16,6 +16,17 @@ from benchmarks.objects import PATHS, raw
 from berth.core.model.base import Record
 from tests.support.servers import HOST, free_port
 
+Lines = dict[str, bytes]
+"""Watch events, by the path of their kind."""
+
+
+def written(events: Iterable[tuple[str, Record]]) -> Lines:
+    """Each is ADDED, MODIFIED or DELETED."""
+    lines = defaultdict(list)
+    for verb, record in events:
+        lines[PATHS[type(record)]].append(b'{"type":"%s","object":%s}\n' % (verb.encode(), raw(record)))
+    return {path: b"".join(batch) for path, batch in lines.items()}
+
 
 class Feed:
     """For one sync, which lists once and then watches."""
@@ -26,13 +37,10 @@ class Feed:
             self._listed[PATHS[type(record)]].append(record)
         self._watches: dict[str, asyncio.Queue[bytes]] = defaultdict(lambda: asyncio.Queue(4))
 
-    async def send(self, events: Iterable[tuple[str, Record]]) -> None:
-        """Each is ADDED, MODIFIED or DELETED. It waits while sync is too far behind."""
-        lines = defaultdict(list)
-        for verb, record in events:
-            lines[PATHS[type(record)]].append(b'{"type":"%s","object":%s}\n' % (verb.encode(), raw(record)))
+    async def send(self, lines: Lines) -> None:
+        """Waits while sync is too far behind."""
         for path, batch in lines.items():
-            await self._watches[path].put(b"".join(batch))
+            await self._watches[path].put(batch)
 
     @asynccontextmanager
     async def serving(self, kubeconfig: Path) -> AsyncIterator[None]:

@@ -82,9 +82,7 @@ async def cold(services: Services, client: Client) -> None:
 
 
 async def throughput(traffic: Traffic, changes: int) -> None:
-    began = time.monotonic()
-    await traffic.burst(changes)
-    rate = changes / (time.monotonic() - began)
+    rate = changes / await traffic.burst(changes)
     print(f"{changes} pod changes, up to a decision on the last: {rate:.0f} a second (target 10000)")
 
 

@@ -9,7 +9,7 @@ from collections.abc import AsyncIterable, Iterator
 
 from msgspec.structs import replace
 
-from benchmarks.feed import Feed
+from benchmarks.feed import Feed, Lines, written
 from benchmarks.synthetic import PRIORITIES, Synthetic
 from berth.bus.messages import Event
 from berth.core.model.base import Record
@@ -38,12 +38,21 @@ class Traffic:
         self._arrivals: deque[tuple[float, str]] = deque()
         self._undecided: dict[str, float] = {}
 
-    async def burst(self, changes: int) -> None:
-        """As fast as sync reads them. Returns once a job that follows the last is decided."""
+    async def burst(self, changes: int) -> float:
+        """As fast as sync reads them. Returns the seconds until a job that follows the last is decided.
+
+        They are written out beforehand, since that is the API server's work.
+        """
+        batches = deque[Lines]()
         for _ in range(changes // 100):
-            await self._send(list(self._replacements(50)))
+            batches.append(written(self._replacements(50)))
+            await asyncio.sleep(0)
+        began = time.monotonic()
+        while batches:
+            await self.feed.send(batches.popleft())
         await self._arrive()
         await self._settle()
+        return time.monotonic() - began
 
     async def steady(self, rate: int, seconds: float) -> None:
         began, before, jobs = time.monotonic(), self.changes, 0
@@ -95,4 +104,4 @@ class Traffic:
 
     async def _send(self, events: list[tuple[str, Record]]) -> None:
         self.changes += len(events)
-        await self.feed.send(events)
+        await self.feed.send(written(events))

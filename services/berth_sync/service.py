@@ -4,6 +4,7 @@ import asyncio
 import logging
 import secrets
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 
 from msgspec.structs import replace
@@ -17,9 +18,9 @@ from berth.bus.host import run_service
 from berth.bus.internal import Change, HeadQuestion, SnapshotQuestion
 from berth.bus.lease import Lease
 from berth.bus.messages import Answer, Basis, Revision
-from berth.bus.pages import paged
 from berth.bus.questions import answer, answering
 from berth.bus.settings import SyncSettings
+from berth.bus.sheets import paged, sheets
 from berth.bus.streams import Bucket
 from berth.bus.tasks import persist, race, wait_for
 from berth.core.model.cluster import AnyRecord, Ref, ref
@@ -28,7 +29,7 @@ from berth_sync.source import Source
 
 log = logging.getLogger(__name__)
 
-_BATCH = 0.02  # seconds for which changes gather
+_BATCH = 0.05  # seconds for which changes gather
 _HEARTBEAT = 1.0
 _MOST_RECORDS = 10_000  # in one change
 
@@ -51,6 +52,11 @@ async def _source(settings: SyncSettings) -> Source:
 
     await load_configuration(settings.kubeconfig, settings.context)
     return Kubernetes(settings.kubeconfig, settings.context)
+
+
+def _change(revision: Revision, put: Sequence[AnyRecord], drop: Sequence[Ref]) -> Change:
+    many = len(put) + len(drop) > _MOST_RECORDS
+    return Change(revision) if many else Change(revision, sheets(put), tuple(drop))
 
 
 class Publisher:
@@ -135,15 +141,13 @@ class Publisher:
                 attributes = {"berth.cluster": self._cluster, "berth.revision": str(self._revision)}
                 root = telemetry.context_of(None)
                 with telemetry.tracer.start_as_current_span("change", root, SpanKind.PRODUCER, attributes):
-                    await self._send(Change(self._revision, tuple(put), tuple(drop)))
+                    await self._send(_change(self._revision, put, drop))
             elif fault != self._sent_fault or time.monotonic() - self._sent >= _HEARTBEAT:
                 await self._send(Change(self._revision, fault=fault))
 
     async def _send(self, change: Change) -> None:
         """A change too large for one message goes without its records: replicas see a gap, and reload."""
-        parts: list[bytes] = []
-        if len(change.put) + len(change.drop) <= _MOST_RECORDS:
-            parts, headers = await codec.pack(codec.encode(change), self._bus.message_limit)
+        parts, headers = await codec.pack(codec.encode(change), self._bus.message_limit)
         if len(parts) != 1:
             parts, headers = [codec.encode(Change(change.revision))], {}
         self._lease.check()

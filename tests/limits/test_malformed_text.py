@@ -11,10 +11,11 @@ from random import Random
 import msgspec
 import pytest
 
-from berth.bus import codec, credentials, pages, subjects
+from berth.bus import codec, credentials, sheets, subjects
 from berth.bus.errors import BadRequestError
 from berth.bus.internal import Change
 from berth.bus.messages import EstimateQuestion, Revision
+from berth.core.model.cluster import ref
 from berth.core.model.snapshots import Snapshot
 from berth.manifests import values
 from berth.manifests.errors import FieldError, InputError
@@ -98,7 +99,10 @@ def test_subjects():
 
 @pytest.mark.parametrize(
     "message",
-    [EstimateQuestion((workload(1),), timeout=5), Change(Revision("e", 1), tuple(scene(1, TWISTS)[::4]))],
+    [
+        EstimateQuestion((workload(1),), timeout=5),
+        Change(Revision("e", 1), sheets.sheets(scene(1, TWISTS)[::4])),
+    ],
     ids=["question", "change"],
 )
 def test_messages(message):
@@ -111,15 +115,15 @@ def test_messages(message):
 
 def test_deflated_pages_are_read_whole_or_refused():
     rng, records = Random(0), scene(1, TWISTS)
-    [page] = pages.paged(records)
-    assert list(pages.unpaged([page], "page")) == records
+    [page] = sheets.paged(records)
+    assert sorted(sheets.unpaged([page], "page"), key=ref) == sorted(records, key=ref)
     for _ in range(1000):
         start = rng.randrange(2, len(page) - 5)
         rest = rng.choice([b"", bytes([page[start] ^ 255]) + page[start + 1 :], page[start + 1 :]])
         with pytest.raises(BadRequestError, match="page: "):
-            list(pages.unpaged([page[:start] + rest], "page"))
+            list(sheets.unpaged([page[:start] + rest], "page"))
     with pytest.raises(BadRequestError, match="page: Expected `array`"):
-        list(pages.unpaged([zlib.compress(b"{}")], "page"))
+        list(sheets.unpaged([zlib.compress(b"{}")], "page"))
 
 
 def from_file(path, read):

@@ -20,7 +20,7 @@ _QUICK = 2**16
 encode = msgspec.json.encode
 
 
-def decode(data: bytes, kind: type[T], place: str) -> T:
+def decode(data: bytes | msgspec.Raw, kind: type[T], place: str) -> T:
     try:
         return msgspec.json.decode(data, type=kind)
     except (ValueError, msgspec.DecodeError, RecursionError) as error:

@@ -1,6 +1,7 @@
 """What the services say to each other. A rolling upgrade mixes releases, so fields are only ever added."""
 
 from berth.bus.messages import Question, ReserveQuestion, Revision
+from berth.bus.sheets import Sheet
 from berth.core.model.base import Value
 from berth.core.model.cluster import AnyRecord, Cluster, Ref
 from berth.core.model.decisions import Memory, Screening
@@ -13,7 +14,7 @@ class Change(Value, frozen=True):
     """Leads from the previous revision to this one. Without records it is a heartbeat."""
 
     revision: Revision
-    put: tuple[AnyRecord, ...] = ()
+    put: tuple[Sheet, ...] = ()
     drop: tuple[Ref, ...] = ()
     fault: str = ""  # why sync cannot vouch for the state
 

@@ -5,7 +5,8 @@ import logging
 import time
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple, get_args
+from itertools import chain
+from typing import NamedTuple
 
 from nats.aio.msg import Msg
 
@@ -14,15 +15,14 @@ from berth.bus.connection import Bus, Headers
 from berth.bus.errors import BadRequestError, StaleError, UnavailableError
 from berth.bus.internal import Change, HeadQuestion, SnapshotQuestion
 from berth.bus.messages import Basis, Revision
-from berth.bus.pages import shared, unpaged
 from berth.bus.questions import ask
+from berth.bus.sheets import KINDS, records, unpaged
 from berth.bus.tasks import persist, wait_for
 from berth.core.model.cluster import AnyRecord, Cluster, Edits, edits_of
 from berth.core.model.policies import Problem
 
 log = logging.getLogger(__name__)
 
-_KINDS = {kind.__name__: kind for kind in get_args(AnyRecord)}
 _BACKLOG = 1000  # changes waiting to be applied; past it, the gap causes a reload
 _HISTORY = 600  # revisions that can be gone back to
 _HISTORY_RECORDS = 50_000  # and the records that those may keep alive
@@ -36,7 +36,9 @@ class View(NamedTuple):
 
 
 class _Arrival(NamedTuple):
-    change: Change
+    revision: Revision
+    edits: Edits
+    fault: str
     headers: Headers
     time: float
 
@@ -125,12 +127,16 @@ class Replica:
         try:
             data = codec.unpack(message.data, message.headers, message.subject)
             change = codec.decode(data, Change, message.subject)
-            if unknown := {kind for kind, _ in change.drop} - _KINDS.keys():
+            if unknown := {kind for kind, _ in change.drop} - KINDS.keys():
                 raise BadRequestError(f"{message.subject}: unknown record {min(unknown)!r} - at `$.drop`")
+            put = chain.from_iterable(records(sheet, message.subject) for sheet in change.put)
+            edits = edits_of(put, change.drop)
         except BadRequestError as error:
             log.warning("ignoring a message on %s", error)
             return
-        self._arrivals.append(_Arrival(change, message.headers or {}, time.monotonic()))
+        self._arrivals.append(
+            _Arrival(change.revision, edits, change.fault, message.headers or {}, time.monotonic())
+        )
         self._arrived.set()
 
     async def _catch_up(self) -> None:
@@ -148,7 +154,7 @@ class Replica:
 
     async def _absorb(self, arrivals: Sequence[_Arrival]) -> None:
         steps = self._steps(arrivals)
-        fault = arrivals[-1].change.fault if arrivals else ""
+        fault = arrivals[-1].fault if arrivals else ""
         if steps is not None:
             await self._apply(steps)
             self._vouched = self._vouched if fault else max(self._vouched, arrivals[-1].time)
@@ -162,9 +168,8 @@ class Replica:
         """The changes that lead on from the current revision; None after a gap or in a new epoch."""
         steps: list[_Arrival] = []
         for arrival in arrivals:
-            change = arrival.change
-            ahead = change.revision.number - self._revision.number - len(steps)
-            if change.revision.epoch != self._revision.epoch or ahead > bool(change.put or change.drop):
+            ahead = arrival.revision.number - self._revision.number - len(steps)
+            if arrival.revision.epoch != self._revision.epoch or ahead > bool(arrival.edits):
                 return None
             if ahead == 1:
                 steps.append(arrival)
@@ -173,21 +178,20 @@ class Replica:
     async def _apply(self, steps: Sequence[_Arrival]) -> None:
         edits: Edits = defaultdict(dict)
         undo = []
-        for change, _, _ in steps:
-            step = edits_of(map(shared, change.put), change.drop)
-            undo.append(back := self._cluster.undoing(step))
-            for kind, records in step.items():
+        for step in steps:
+            undo.append(back := self._cluster.undoing(step.edits))
+            for kind, wanted in step.edits.items():
                 earlier = edits[kind]
-                back[kind] |= {key: earlier[key] for key in earlier.keys() & records.keys()}
-                earlier |= records
+                back[kind] |= {key: earlier[key] for key in earlier.keys() & wanted.keys()}
+                earlier |= wanted
         self._cluster = await _applied(self._cluster, edits)
         self._undo += undo
         self._undoable += sum(map(_size, undo))
         while self._undoable > _HISTORY_RECORDS or len(self._undo) > _HISTORY:
             self._undoable -= _size(self._undo.popleft())
-        for change, headers, _ in steps:
-            self._revision = change.revision
-            self.on_change(headers)
+        for step in steps:
+            self._revision = step.revision
+            self.on_change(step.headers)
 
     async def _reload(self) -> None:
         """The old state serves until the whole of the new one is in place."""
@@ -202,9 +206,10 @@ class Replica:
 
 def _replaced(cluster: Cluster, pages: Sequence[bytes]) -> Cluster:
     """Records that have not changed are let go as they are read, so a reload does not double the memory."""
-    unseen = {kind: dict(cluster.of(kind)) for kind in _KINDS.values()}
-    records = unpaged(pages, f"the snapshot of cluster {cluster.name}")
-    put = [record for record in records if unseen[type(record)].pop(record.key, None) != record]
+    unseen = {kind: dict(cluster.of(kind)) for kind in KINDS.values()}
+    put: Iterable[AnyRecord] = unpaged(pages, f"the snapshot of cluster {cluster.name}")
+    if any(unseen.values()):
+        put = [record for record in put if unseen[type(record)].pop(record.key, None) != record]
     return cluster.updated(put, [(kind.__name__, key) for kind, keys in unseen.items() for key in keys])
 
 
@@ -215,8 +220,8 @@ def _problems(cluster: Cluster) -> tuple[str, ...]:
 def _joined(steps: Iterable[Edits]) -> Edits:
     edits: Edits = defaultdict(dict)
     for step in steps:
-        for kind, records in step.items():
-            edits[kind] |= records
+        for kind, wanted in step.items():
+            edits[kind] |= wanted
     return edits
 
 

@@ -17,9 +17,9 @@ from berth.bus.internal import HeadQuestion, SnapshotQuestion
 from berth.bus.journal import Journal
 from berth.bus.ledger import PromiseReader
 from berth.bus.messages import TIMEOUT, AddedNodes, Answer, Basis, Estimates, Eviction, Planned, Question
-from berth.bus.pages import unpaged
 from berth.bus.questions import ask
 from berth.bus.settings import BusSettings
+from berth.bus.sheets import unpaged
 from berth.bus.streams import Bucket, cluster_names
 from berth.bus.usage import UsageLog
 from berth.client.subscription import Subscription

@@ -15,6 +15,7 @@ from berth.core.model.pods import Pod
 
 _QUEUE, _PRIORITY, _STARTED, _TIED, _MIXED, _STANDING, _REQUESTS = range(7)
 _MOVABLE, _CRITICAL, _PINNED, _LEAVING = range(4)
+_pack = struct.Struct(f"{_REQUESTS}q").pack
 _BY_NAME = attrgetter("namespace", "name")
 _BLOCK = 64  # nodes whose rows are turned into columns at once, so that they stay in the processor's cache
 
@@ -37,11 +38,15 @@ class Seating:
 
     def __init__(self, jobs: Mapping[str, Job], queues: Mapping[str, int], resources: Sequence[str]) -> None:
         self._jobs, self._queues, self._resources = jobs, queues, resources
-        self._format = struct.Struct(f"{_REQUESTS + len(resources)}q")
+        self._size = 8 * (_REQUESTS + len(resources))
+        self._requests: dict[int, bytes] = {}  # by the identity of a dictionary, which most pods share
 
     def reseat(self, old: Residents, leaving: Iterable[Pod], arriving: Iterable[Pod]) -> Residents | None:
         """A pod that arrives takes the place of one with its name. None once the node is empty."""
-        pods, rows, size = list(old.pods), bytearray(old.rows), self._format.size
+        if not old.pods:
+            pods = sorted({_BY_NAME(pod): pod for pod in arriving}.values(), key=_BY_NAME)
+            return Residents(tuple(pods), b"".join(map(self._row, pods)))
+        pods, rows, size = list(old.pods), bytearray(old.rows), self._size
         for pod in leaving:
             at = bisect_left(pods, _BY_NAME(pod), key=_BY_NAME)
             del pods[at], rows[at * size : (at + 1) * size]
@@ -52,14 +57,15 @@ class Seating:
         return Residents(tuple(pods), bytes(rows)) if pods else None
 
     def _row(self, pod: Pod) -> bytes:
-        requests = [pod.requests.get(resource, 0) for resource in self._resources]
+        if (requests := self._requests.get(id(pod.requests))) is None:
+            amounts = [pod.requests.get(resource, 0) for resource in self._resources]
+            requests = self._requests[id(pod.requests)] = struct.pack(f"{len(amounts)}q", *amounts)
         if pod.phase == "terminating":
-            return self._format.pack(self._queues[""], 0, 0, 1, False, _LEAVING, *requests)
-        job = self._jobs[pod.job_id]
+            return _pack(self._queues[""], 0, 0, 1, False, _LEAVING) + requests
+        job = self._jobs[pod.job or pod.job_id]
         standing = _PINNED if job.pins(pod) else _CRITICAL if pod.critical else _MOVABLE
         started = int(pod.started or pod.created or JUST_NOW)
-        queue = self._queues[job.queue]
-        return self._format.pack(queue, job.priority, started, job.tied, job.mixed, standing, *requests)
+        return _pack(self._queues[job.queue], job.priority, started, job.tied, job.mixed, standing) + requests
 
 
 def _columns(blocks: Sequence[bytes], width: int, pods: int) -> Ints:

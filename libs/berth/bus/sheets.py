@@ -1,0 +1,117 @@
+"""Records as columns. What many have in common is sent, decoded and kept in memory once."""
+
+import zlib
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache, lru_cache
+from itertools import count
+from sys import intern
+from typing import Any, get_args
+
+from msgspec import NODEFAULT, Raw
+from msgspec.structs import astuple, fields
+
+from berth.bus import codec
+from berth.bus.errors import BadRequestError
+from berth.core.model.base import Value
+from berth.core.model.cluster import AnyRecord
+from berth.core.model.constraints import Constraints
+
+KINDS: dict[str, type[AnyRecord]] = {kind.__name__: kind for kind in get_args(AnyRecord)}
+
+_UNIQUE = frozenset(("name", "uid", "source", "created", "started"))
+_PAGE = 2000
+_REMEMBERED = 4096
+
+
+class Sheet(Value, frozen=True):
+    """Records of one type. A field without a column has its default in all of them."""
+
+    record: str
+    columns: dict[str, Raw]  # by field: a list with a value for each record, or with one for all
+    picks: dict[str, list[int]] = {}  # for a column that lists each value once: which one each record has
+
+
+def sheets(records: Iterable[AnyRecord]) -> tuple[Sheet, ...]:
+    by_kind = defaultdict(list)
+    for record in records:
+        by_kind[type(record)].append(record)
+    return tuple(_sheet(kind, found) for kind, found in by_kind.items())
+
+
+def records(sheet: Sheet, place: str) -> list[AnyRecord]:
+    if (kind := KINDS.get(sheet.record)) is None:
+        raise BadRequestError(f"{place}: unknown record {sheet.record[:60]!r}")
+    columns = [_column(sheet, *field, f"{place}: {sheet.record}.{field[0]}") for field in _fields(kind)]
+    size = max(map(len, columns))
+    if any(len(column) not in (1, size) for column in columns):
+        raise BadRequestError(f"{place}: the columns of {sheet.record} differ in length")
+    return list(map(kind, *(column * size if len(column) == 1 else column for column in columns)))
+
+
+def paged(everything: Sequence[AnyRecord]) -> list[bytes]:
+    """Deflated a part at a time, so that neither end ever holds a whole cluster as JSON."""
+    parts = (everything[i : i + _PAGE] for i in range(0, len(everything), _PAGE))
+    return [zlib.compress(codec.encode(sheets(part)), 1) for part in parts]
+
+
+def unpaged(pages: Iterable[bytes], place: str) -> Iterator[AnyRecord]:
+    for page in pages:
+        for sheet in codec.decode(codec.inflate(page, place), list[Sheet], place):
+            yield from records(sheet, place)
+
+
+@cache
+def _fields(kind: type[AnyRecord]) -> list[tuple[str, Any, Any]]:
+    """The name, the type of its column, and the default."""
+    return [
+        (f.encode_name, list[f.type], f.default if f.default_factory is NODEFAULT else f.default_factory())  # type: ignore[name-defined]
+        for f in fields(kind)
+    ]
+
+
+def _sheet(kind: type[AnyRecord], found: Sequence[AnyRecord]) -> Sheet:
+    columns, picks = {}, {}
+    for (name, _, default), values in zip(_fields(kind), zip(*map(astuple, found), strict=True), strict=True):
+        if values[0] == values[-1] and values.count(values[0]) == len(values):
+            if values[0] == default:
+                continue
+            values = values[:1]
+        elif name not in _UNIQUE:
+            identities = list(map(id, values))
+            distinct = dict(zip(identities, values, strict=True))
+            picks[name] = list(map(dict(zip(distinct, count())).__getitem__, identities))
+            values = tuple(distinct.values())
+        columns[name] = Raw(codec.encode(values))
+    return Sheet(kind.__name__, columns, picks)
+
+
+def _column(sheet: Sheet, name: str, kind: Any, default: Any, place: str) -> list[Any]:
+    if name not in sheet.columns:
+        if default is NODEFAULT:
+            raise BadRequestError(f"{place}: missing")
+        return [default]
+    values: list[Any] = codec.decode(sheet.columns[name], kind, place)
+    if name not in _UNIQUE:
+        values = [intern(value) if type(value) is str else _shared(value) for value in values]
+    picks = sheet.picks.get(name)
+    if picks and not 0 <= min(picks) <= max(picks) < len(values):
+        raise BadRequestError(f"{place}: picks a value that is not there")
+    return list(map(values.__getitem__, picks)) if picks else values
+
+
+def _shared(value: Any) -> Any:
+    """An equal value, which earlier records may have too."""
+    if type(value) is dict:
+        return _mapping(*value.items())
+    return _constraints(value) if type(value) is Constraints else value
+
+
+@lru_cache(_REMEMBERED)
+def _mapping(*items: tuple[str, Any]) -> dict[str, Any]:
+    return {intern(key): intern(value) if type(value) is str else value for key, value in items}
+
+
+@lru_cache(_REMEMBERED)
+def _constraints(first_seen: Constraints) -> Constraints:
+    return first_seen

@@ -23,6 +23,8 @@ webhook:
   validateQueues: false # enforcement turns this on too
   timeoutSeconds: 2
   excludeNamespaces: [] # beyond kube-system and berth's own
+  auth: path # how the API server proves itself; or bearer, certificate, none
+  token: "" # 32 or more small letters and digits; generated unless generateSecrets is false
   caBundle: "" # PEM; only without generateSecrets
   annotations: {}
 

@@ -81,7 +81,12 @@ def routes(link: Link) -> list[web.RouteDef]:
         status = _Status(422, refusal) if refusal else None
         return _reviewed(_Response(request.uid, not refusal, status, warnings))
 
-    return [web.post("/v1/admission/pods", pods), web.post("/v1/admission/queues", queues)]
+    # A managed cluster's API server shows no credentials, but calls whatever path it is given.
+    return [
+        web.post(f"/v1/admission/{name}{ending}", handler)
+        for name, handler in (("pods", pods), ("queues", queues))
+        for ending in ("", "/{token}")
+    ]
 
 
 async def _gate(link: Link, request: _Request) -> Patch:

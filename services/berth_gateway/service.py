@@ -7,8 +7,8 @@ from aiohttp import web
 
 from berth.bus import subjects
 from berth.bus.host import run_service
-from berth_gateway import admission, http
-from berth_gateway.access import Access, access_for
+from berth_gateway import admission, guard, http
+from berth_gateway.access import access_for
 from berth_gateway.extenders import kube_scheduler, volcano
 from berth_gateway.extenders.adviser import Adviser
 from berth_gateway.karmada import server as karmada
@@ -29,7 +29,8 @@ async def listening(settings: GatewaySettings) -> AsyncIterator[Link]:
     subjects.cluster_token(settings.cluster)
     link = Link(settings.cluster)
     adviser = Adviser(link)
-    routes = [*kube_scheduler.routes(adviser), *volcano.routes(adviser)]
+    extenders = [*kube_scheduler.routes(adviser), *volcano.routes(adviser)]
+    routes = guard.for_programs(extenders, None if settings.insecure_http else settings.page_hosts)
     routes += page.questions(Api(link, settings.jaeger), settings.page_hosts)
     public = [*_probes(link), *page.files(settings.page_hosts)]
     access = access_for("http", settings.http, settings.files, insecure=settings.insecure_http)
@@ -40,8 +41,11 @@ async def listening(settings: GatewaySettings) -> AsyncIterator[Link]:
                 karmada.serving(address, callers, link, queued=settings.karmada_queues)
             )
         if address := settings.webhook:
-            anyone = Access(settings.webhook_files)
-            await listeners.enter_async_context(http.serving(address, anyone, admission.routes(link), ()))
+            callers = access_for(
+                "webhook", address, settings.webhook_files, insecure=settings.insecure_webhook
+            )
+            reviews = guard.for_programs(admission.routes(link), ())
+            await listeners.enter_async_context(http.serving(address, callers, reviews, ()))
         await listeners.enter_async_context(http.serving(settings.http, access, routes, public))
         yield link
 

@@ -1,10 +1,10 @@
 """Where the gateway listens, and for whom. Importing this loads no server."""
 
-from ipaddress import ip_address
 from typing import NamedTuple
 
 import msgspec
 
+from berth import hosts
 from berth.bus.settings import BusSettings
 
 
@@ -14,11 +14,7 @@ class Address(NamedTuple):
 
     @property
     def is_loopback(self) -> bool:
-        """A name never is, since a lookup would decide who can connect."""
-        try:
-            return ip_address(self.host).is_loopback
-        except ValueError:
-            return False
+        return hosts.is_loopback(self.host)
 
     def __str__(self) -> str:
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
@@ -29,7 +25,10 @@ class SecretFiles(NamedTuple):
     tls_key: str = ""
     client_ca: str = ""
     token_file: str = ""
-    prefix: str = "tls"  # of the flags that name the certificate and the key, for messages
+    flags: tuple[str, str, str, str] = ("--tls-cert", "--tls-key", "--client-ca", "--token-file")
+
+
+WEBHOOK_FLAGS = ("--webhook-cert", "--webhook-key", "--webhook-client-ca", "--webhook-token-file")
 
 
 class GatewaySettings(msgspec.Struct, frozen=True, kw_only=True):
@@ -40,8 +39,9 @@ class GatewaySettings(msgspec.Struct, frozen=True, kw_only=True):
     karmada_queues: bool = False
     files: SecretFiles = SecretFiles()
     webhook: Address | None = None
-    webhook_files: SecretFiles = SecretFiles()  # only a certificate: the API server shows no credentials
+    webhook_files: SecretFiles = SecretFiles(flags=WEBHOOK_FLAGS)
     insecure_http: bool = False  # that listener has no TLS and asks for no credentials, wherever it is
     insecure_karmada: bool = False
+    insecure_webhook: bool = False  # it keeps its TLS, which the API server demands
     jaeger: str = ""  # where a browser finds it
-    page_hosts: tuple[str, ...] = ()  # names, besides localhost, under which the page is served without TLS
+    page_hosts: tuple[str, ...] = ()  # names, besides localhost, under which `http` is served without TLS

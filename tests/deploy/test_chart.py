@@ -34,10 +34,12 @@ VARIANTS = {
     "leaf": {"nats": {"replicas": 1, "hub": {"url": "tls://hub.test:7422", "secret": "hub"}},
              "gateway": {"insecureHttp": True}, "bindAddress": "[::]"},
     "creds": external(auth="creds", secret="bus") | {
-        "generateSecrets": False, "webhook": {"validateQueues": True, "annotations": {"inject": "ca"}},
+        "generateSecrets": False,
+        "webhook": {"validateQueues": True, "annotations": {"inject": "ca"}, "token": "a1" * 16},
     },
     "open": external(auth="none", ca=False) | {
         "gateway": {"insecureHttp": True}, "defaults": {"securityContext": None, "env": None},
+        "webhook": {"validateQueues": True, "auth": "none"},
     },
 }  # fmt: skip
 
@@ -132,6 +134,8 @@ def test_a_pod_is_given_only_its_own_key_of_an_external_bus():
         ({"nats": {"members": ["eu"], "leaves": ["eu"]}}, "must not repeat"),
         ({"karmada": {"clusters": ["eu"]}}, "eu is not on the bus"),
         (ENFORCING | {"generateSecrets": False}, "webhook.caBundle"),
+        (ENFORCING | {"generateSecrets": False, "webhook": {"caBundle": "pem"}}, "webhook.token"),
+        ({"webhook": {"token": "short"}}, "token"),
     ],
 )
 def test_bad_values_are_refused_with_the_cause(values, cause):
@@ -161,19 +165,22 @@ def installed(plane):
         helm("uninstall", "berth", "--no-hooks")
 
 
-def test_upgrades_keep_passwords_and_authorities(plane):
+def test_upgrades_keep_passwords_tokens_and_authorities(plane):
     with installed(plane) as upgrade:
         first, _ = upgrade(ENFORCING)
         notes = tool("helm", "get", "notes", "berth", "--namespace", NAMESPACE, plane=plane).stdout
         assert "get secret berth-bus-default" in notes and "berth-bus-default" in first
-        assert len(first) == 4 and upgrade(ENFORCING)[0] == first
+        assert len(first) == 5 and upgrade(ENFORCING)[0] == first
         later, _ = upgrade(ENFORCING | {"nats": {"members": ["eu"], "extraNames": ["hub.test"]}})
         (webhook,) = plane.list("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration")
     changed = {(name, key) for name, data in first.items() for key in data if later[name][key] != data[key]}
     assert changed == {("berth-nats-tls", key) for key in ("names", "tls.crt", "tls.key")}
     assert b"hub.test" in base64.b64decode(later["berth-nats-tls"]["names"])
     assert later["berth-bus-eu"]["sync"] != later["berth-bus-default"]["sync"]
-    assert webhook["webhooks"][0]["clientConfig"]["caBundle"] == first["berth-webhook-tls"]["ca.crt"]
+    called = webhook["webhooks"][0]["clientConfig"]
+    token = base64.b64decode(first["berth-webhook-token"]["token"]).decode()
+    assert called["caBundle"] == first["berth-webhook-tls"]["ca.crt"]
+    assert called["service"]["path"] == f"/v1/admission/pods/{token}" and len(token) == 48
 
 
 def test_switching_enforcement_off_releases_and_only_switching_it_on_resumes(plane):

@@ -2,7 +2,6 @@
 
 import io
 import shutil
-import ssl
 
 import aiohttp
 import pytest
@@ -14,19 +13,12 @@ from berth_gateway import access
 from berth_gateway.access import access_for
 from berth_gateway.http import LARGEST_REQUEST
 from berth_gateway.settings import Address, GatewaySettings, SecretFiles
-from tests.support.gateway import SETS, certificates, channel_credentials, count, gateway, http, mutual
+from tests.support.gateway import SETS, certificates, channel_credentials, count, gateway, http, mutual, tls
 from tests.support.servers import run_berth
 
 FILTER = "/v1/kube-scheduler/filter"
 ASK = {"Pod": {"metadata": {"name": "p"}, "spec": {"containers": [{}]}}, "NodeNames": ["n1"]}
 EVERYWHERE = Address("0.0.0.0", 8080)
-
-
-def tls(authority, client=None):
-    context = ssl.create_default_context(cafile=authority / "ca.crt")
-    if client:
-        context.load_cert_chain(client / "client.crt", client / "client.key")
-    return context
 
 
 async def grpc_status(served, credentials=None, **options):
@@ -66,11 +58,20 @@ def test_up_refuses_an_address_off_loopback():
         ("tls_key", "client.key", "not a PEM certificate and its"),
         ("client_ca", "ca.key", "not a PEM certificate"),
         ("token_file", "/dev/null", "empty"),
+        ("token_file", "ca.crt", "one line"),
     ],
 )
 def test_an_unusable_file_is_named(pki, flag, name, cause):
     with pytest.raises(BadRequestError, match=f"{name}.*{cause}"):
         access.Access(mutual(pki)._replace(**{flag: str(pki / name)}))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le"])
+def test_a_token_is_read_however_it_was_saved(tmp_path, encoding):
+    (tmp_path / "token").write_text("sesame\r\n", encoding)
+    assert access.Access(SecretFiles(token_file=str(tmp_path / "token"))).admits(
+        "Bearer sesame", certified=False
+    )
 
 
 async def test_only_the_authoritys_clients_get_in(pki, tmp_path):
@@ -109,6 +110,25 @@ async def test_renewed_files_serve_without_a_restart(pki, tmp_path, monkeypatch)
         assert await grpc_status(served, channel_credentials(live, pki)) == StatusCode.UNAVAILABLE
         with pytest.raises(aiohttp.ClientError):
             await http(served.http, FILTER, ASK, tls=tls(live, pki))
+
+
+@pytest.mark.parametrize(
+    ("insecure", "headers", "status"),
+    [
+        (False, {"Host": "localhost:1"}, 400),
+        (False, {"Host": "berth.example"}, 400),
+        (False, {"Host": "other.example"}, 403),
+        (False, {"Origin": "https://other.example"}, 403),
+        (True, {"Host": "berth-gateway.berth-system.svc:8080"}, 400),
+        (True, {"Host": "other.example", "Origin": "http://other.example"}, 403),
+    ],
+)
+async def test_other_sites_cannot_call_the_extenders(insecure, headers, status):
+    """The request is empty, so 400 shows that the caller got in."""
+    async with gateway(page_hosts=("berth.example",), insecure_http=insecure) as served:
+        for path in (FILTER, "/v1/volcano/enqueue"):
+            assert (await http(served.http, path, {}, headers=headers))[0] == status
+        assert (await http(served.http, "/healthz", headers=headers))[0] == 200
 
 
 async def test_requests_are_bounded_and_checked():

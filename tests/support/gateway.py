@@ -1,6 +1,7 @@
 """Callers of the gateway: certificates, Karmada's requests written byte by byte, and HTTP."""
 
 import asyncio
+import ssl
 import subprocess
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -36,6 +37,13 @@ def certificates(folder):
 
 def mutual(folder):
     return SecretFiles(*(str(folder / name) for name in ("server.crt", "server.key", "ca.crt")))
+
+
+def tls(authority, client=None):
+    context = ssl.create_default_context(cafile=authority / "ca.crt")
+    if client:
+        context.load_cert_chain(client / "client.crt", client / "client.key")
+    return context
 
 
 def channel_credentials(authority, client=None):

@@ -47,14 +47,19 @@ Both are kept across upgrades. Other names get a new certificate from the same a
       {{- end }}
 {{- end }}
 
-{{/* Certificates for a server and for its callers. Takes (list $ component names). */}}
-{{- define "berth.mutualSecret" }}
+{{/* Like berth.certificates, with one for the server's callers too. */}}
+{{- define "berth.mutual" -}}
 {{- $data := include "berth.certificates" . | fromJson }}
 {{- if not (hasKey $data "client.key") }}
   {{- $signed := genSignedCert "berth-caller" list list 3650 (buildCustomCert (get $data "ca.crt") (get $data "ca.key")) }}
   {{- $_ := merge $data (dict "client.crt" (b64enc $signed.Cert) "client.key" (b64enc $signed.Key)) }}
 {{- end }}
-{{- include "berth.secret" (append (initial .) $data) }}
+{{- toJson $data }}
+{{- end }}
+
+{{/* Takes (list $ component names). */}}
+{{- define "berth.mutualSecret" }}
+{{- include "berth.secret" (append (initial .) (include "berth.mutual" . | fromJson)) }}
 {{- end }}
 
 {{- define "berth.tlsFlags" -}}

@@ -2,7 +2,7 @@
 A berth service: its account, Deployment and disruption budget. Takes a dict:
   root, role (its section of the values, and its user on the bus), component (by default the role), cluster,
   args, ports (name to number; `http` is probed, or else `probes`), scheme (of the probes),
-  token (whether it reaches the API server) and tls (volume to the name of a Secret).
+  token (whether it reaches the API server) and secrets (volume to a list: the name of a Secret, then its keys).
 */}}
 {{- define "berth.service" }}
 {{- $ := .root }}
@@ -61,15 +61,15 @@ spec:
             preStop: {sleep: {seconds: 5}} # until the Service has stopped sending callers here
           {{- end }}
           volumeMounts:
-            {{- range keys (.tls | default dict) | concat ($bus.files | empty | ternary list (list "bus")) | sortAlpha }}
+            {{- range keys (.secrets | default dict) | concat ($bus.files | empty | ternary list (list "bus")) | sortAlpha }}
             - {name: {{ . }}, mountPath: /etc/berth/{{ . }}, readOnly: true}
             {{- end }}
       volumes:
         {{- with $bus.files }}
         {{- include "berth.volume" (list "bus" $bus.secret .) | nindent 8 }}
         {{- end }}
-        {{- range $volume, $secret := .tls }}
-        {{- include "berth.volume" (list $volume $secret (list "tls.crt" "tls.key" (eq $volume "tls" | ternary "ca.crt" "") | compact)) | nindent 8 }}
+        {{- range $volume, $secret := .secrets }}
+        {{- include "berth.volume" (list $volume (first $secret) (rest $secret)) | nindent 8 }}
         {{- end }}
 {{- end }}
 

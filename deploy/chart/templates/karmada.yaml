@@ -7,8 +7,8 @@
 {{- $component := print "karmada-" $cluster }}
 {{- $args := list "serve" "gateway" (print "--http=" $.Values.bindAddress ":8080") (print "--karmada=" $.Values.bindAddress ":10352") }}
 {{- $args = concat $args (include "berth.tlsFlags" . | splitList " ") ($karmada.queues | ternary (list "--karmada-queues") list) }}
-{{- $tls := dict "tls" ($karmada.tlsSecret | default (print (include "berth.name" $) "-karmada-tls")) }}
-{{- include "berth.service" (dict "root" $ "role" "karmada" "component" $component "cluster" $cluster "args" $args "ports" (dict "http" 8080 "grpc" 10352) "tls" $tls "scheme" "HTTPS") }}
+{{- $secrets := dict "tls" (list ($karmada.tlsSecret | default (print (include "berth.name" $) "-karmada-tls")) "tls.crt" "tls.key" "ca.crt") }}
+{{- include "berth.service" (dict "root" $ "role" "karmada" "component" $component "cluster" $cluster "args" $args "ports" (dict "http" 8080 "grpc" 10352) "secrets" $secrets "scheme" "HTTPS") }}
 {{- $dialled := printf "%s-%s.%s.svc" $karmada.servicePrefix $cluster $karmada.namespace }}
 {{- $names = concat $names (list $dialled (print $dialled "." $.Values.clusterDomain)) }}
 {{- include "berth.exposed" (list $ $component $component (dict "grpc" 10352) dict) }}

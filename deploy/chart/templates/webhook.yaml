@@ -2,11 +2,21 @@
 {{- $webhook := .Values.webhook }}
 {{- $bundle := b64enc $webhook.caBundle }}
 {{- if .Values.generateSecrets }}
-{{- $data := include "berth.certificates" (list . "webhook-tls" (list (include "berth.host" (list . "webhook")))) | fromJson }}
+{{- $data := include "berth.mutual" (list . "webhook-tls" (list (include "berth.host" (list . "webhook")))) | fromJson }}
 {{- $bundle = get $data "ca.crt" }}
 {{- include "berth.secret" (list . "webhook-tls" $data) }}
 {{- else if not (or $bundle $webhook.annotations) }}
 {{- fail "without generateSecrets, give webhook.caBundle, or webhook.annotations that have one injected" }}
+{{- end }}
+
+{{- $token := $webhook.token }}
+{{- if and .Values.generateSecrets (has $webhook.auth (list "path" "bearer")) }}
+{{- $stored := get (include "berth.stored" (list . "webhook-token") | fromJson) "token" | b64dec }}
+{{- /* Each segment of a webhook's path must be a DNS name. */}}
+{{- $token = coalesce $token $stored (randAlphaNum 48 | lower) }}
+{{- include "berth.secret" (list . "webhook-token" (dict "token" (b64enc $token))) }}
+{{- else if and (eq $webhook.auth "path") (not $token) }}
+{{- fail "without generateSecrets, give webhook.token, or choose another webhook.auth" }}
 {{- end }}
 {{- include "berth.exposed" (list . "webhook" "gateway" (dict "webhook" 443) dict) }}
 
@@ -29,7 +39,7 @@ webhooks:
       service:
         namespace: {{ quote $.Release.Namespace }}
         name: {{ include "berth.name" $ }}-webhook
-        path: /v1/admission/{{ $resource }}
+        path: /v1/admission/{{ $resource }}{{ if eq $webhook.auth "path" }}/{{ $token }}{{ end }}
     {{- if eq $resource "queues" }}
     rules:
       - {apiGroups: [berth.dev], apiVersions: [v1alpha1], resources: [queues], operations: [CREATE, UPDATE]}

@@ -5,15 +5,18 @@ from collections.abc import Callable
 
 from aiohttp import web
 
-from berth import metrics
+from berth import hosts, metrics
 from berth.bus.errors import BadRequestError
 
 
 async def serve_probes(address: tuple[str, int], unready: Callable[[], str]) -> None:
     """`unready` says what the service is waiting for, or nothing."""
     scrape = metrics.exposition()
+    private = address[0] == "localhost" or hosts.is_loopback(address[0])
 
-    async def measured(_: web.Request) -> web.Response:
+    async def measured(request: web.Request) -> web.Response:
+        if private and not hosts.is_ours(request.host):
+            raise web.HTTPForbidden(text="on loopback, ask under an address or as localhost\n")
         body = await asyncio.to_thread(scrape)
         return web.Response(body=body, headers={"Content-Type": "text/plain; version=0.0.4; charset=utf-8"})
 

@@ -11,9 +11,9 @@ from aiohttp.typedefs import Handler
 
 from berth.bus.errors import BadRequestError
 from berth_gateway import http
+from berth_gateway.guard import guarded
 from berth_gateway.web import openapi
 from berth_gateway.web.api import Api, Route
-from berth_gateway.web.guard import guarded
 from berth_gateway.web.shelf import Shelf, document
 
 _STATIC = Path(__file__).with_name("static")

@@ -1,12 +1,12 @@
-"""Keeps other sites from using a visitor's browser to read or frame the page."""
+"""Keeps other sites from using a visitor's browser to call the gateway, or to frame its page."""
 
-from collections.abc import Collection
-from contextlib import suppress
-from ipaddress import ip_address
-from urllib.parse import urlsplit
+from collections.abc import Collection, Iterable
+from typing import cast
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
+
+from berth.hosts import is_ours
 
 _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
@@ -27,8 +27,7 @@ def guarded(handler: Handler, hosts: Collection[str], *, linkable: bool = False)
     """Another site may link to what is `linkable`, and may not ask for anything else."""
 
     async def guard(request: web.Request) -> web.StreamResponse:
-        if not (request.secure or _is_ours(request.host, hosts)):
-            raise web.HTTPForbidden(text="the page is not served under this name; add it to --page-hosts\n")
+        _check_name(request, hosts)
         if not linkable and request.headers.get("Sec-Fetch-Site", "none") not in ("same-origin", "none"):
             raise web.HTTPForbidden(text="other sites may not ask for this\n")
         if request.method == "POST" and request.content_type != "application/json":  # no form can send that
@@ -40,9 +39,23 @@ def guarded(handler: Handler, hosts: Collection[str], *, linkable: bool = False)
     return guard
 
 
-def _is_ours(host: str, hosts: Collection[str]) -> bool:
-    """A site can point a name of its own at this server, but not an address, nor any name under TLS."""
-    with suppress(ValueError):
-        name = urlsplit(f"//{host}").hostname or ""
-        return name == "localhost" or name in hosts or bool(ip_address(name))
-    return False
+def for_programs(routes: Iterable[web.RouteDef], hosts: Collection[str] | None) -> list[web.RouteDef]:
+    """For `POST` routes that no page calls. Without `hosts`, a program may call them under any name."""
+
+    def closed(handler: Handler) -> Handler:
+        async def guard(request: web.Request) -> web.StreamResponse:
+            if hosts is not None:
+                _check_name(request, hosts)
+            if "Origin" in request.headers:  # a browser adds it to every POST
+                raise web.HTTPForbidden(text="a browser may not ask for this\n")
+            return await handler(request)
+
+        return guard
+
+    return [web.post(route.path, closed(cast(Handler, route.handler))) for route in routes]
+
+
+def _check_name(request: web.Request, hosts: Collection[str]) -> None:
+    """Under TLS, the certificate vouches for the name."""
+    if not (request.secure or is_ours(request.host, hosts)):
+        raise web.HTTPForbidden(text="the gateway is not served under this name; add it to --page-hosts\n")

@@ -19,11 +19,10 @@ from berth.bus.messages import Failure, Refusal
 from berth.bus.tasks import Complaints
 from berth.manifests.errors import InputError
 from berth_gateway.access import Access
+from berth_gateway.bounds import LARGEST_REQUEST, bounding
 from berth_gateway.settings import Address
 
 T = TypeVar("T")
-
-LARGEST_REQUEST = 16 * 2**20
 
 
 def _quotes_no_request(record: logging.LogRecord) -> bool:
@@ -51,7 +50,9 @@ async def serving(
     app = web.Application(client_max_size=LARGEST_REQUEST)
     exempt = set(app.add_routes(public))
     app.add_routes(routes)
-    app.middlewares.extend([_refusing, _guarding(address, access, {route.resource for route in exempt})])
+    app.middlewares.extend(
+        [_refusing, _guarding(address, access, {route.resource for route in exempt}), bounding()]
+    )
     runner = web.AppRunner(app, logger=log, access_log=None, shutdown_timeout=1, auto_decompress=False)
     await runner.setup()
     try:

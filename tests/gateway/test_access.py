@@ -1,5 +1,6 @@
 """Who may call, and how much they may send."""
 
+import asyncio
 import io
 import shutil
 
@@ -9,12 +10,13 @@ from grpc import StatusCode
 from grpc.aio import AioRpcError
 
 from berth.client import BadRequestError
-from berth_gateway import access
+from berth_gateway import access, bounds
 from berth_gateway.access import access_for
-from berth_gateway.http import LARGEST_REQUEST
+from berth_gateway.bounds import LARGEST_REQUEST
 from berth_gateway.settings import Address, GatewaySettings, SecretFiles
 from tests.support.gateway import SETS, certificates, channel_credentials, count, gateway, http, mutual, tls
 from tests.support.servers import run_berth
+from tests.support.stack import until
 
 FILTER = "/v1/kube-scheduler/filter"
 ASK = {"Pod": {"metadata": {"name": "p"}, "spec": {"containers": [{}]}}, "NodeNames": ["n1"]}
@@ -138,6 +140,25 @@ async def test_requests_are_bounded_and_checked():
         for body, cause in (([], "Expected `object`"), ({"Pod": {}}, "NodeNames"), (broken, "spec.priority")):
             status, answer = await http(served.http, FILTER, body)
             assert status == 400 and cause in answer["error"]["message"]
+
+
+@pytest.mark.parametrize(("limit", "most"), [("_MOST_REQUESTS", 1), ("_MOST_BYTES", 1000)])
+async def test_a_crowd_is_told_busy_until_a_stalled_request_has_timed_out(monkeypatch, limit, most):
+    monkeypatch.setattr(bounds, limit, most)
+    monkeypatch.setattr(bounds, "_PATIENCE", 2)
+
+    async def busy():
+        status, answer = await http(served.http, FILTER, ASK)
+        return status == 503 and answer["error"]["code"] == "busy"
+
+    async with gateway() as served:
+        reader, writer = await asyncio.open_connection(*served.http)
+        writer.write(f"POST {FILTER} HTTP/1.1\r\nHost: localhost\r\nContent-Length: 999\r\n\r\n".encode())
+        await until(busy)
+        assert (await http(served.http, "/healthz"))[0] == 200
+        assert b" 408 " in await reader.readline()
+        writer.close()
+        assert (await http(served.http, FILTER, ASK))[0] == 200
 
 
 @pytest.mark.parametrize("listener", ["http", "karmada"])

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
+from berth.durations import seconds_in
 from berth_cli.status import BAD_INPUT, UsageError
 from berth_cli.text import clean
 
@@ -15,7 +16,6 @@ _CONVENTIONS = """\
 Flags can also be variables: BERTH_CLUSTER for --cluster, BERTH_NATS_URL for
 --nats. Exit status: 0 yes, 1 no, 2 bad usage or input, 3 could not answer."""
 _SWITCH = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
-_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
 class Parser(argparse.ArgumentParser):
@@ -96,11 +96,8 @@ def _variable(flag: argparse.Action) -> str:
 
 def duration(text: str) -> float:
     """Seconds, from `90`, `90s`, `10m`, `1h30m` or `7d`."""
-    part = r"(\d{1,9}(?:\.\d{1,9})?)"
-    if re.fullmatch(rf"{part}|(?:{part}[smhd])+", text, re.ASCII):
-        seconds = sum(float(n) * _SECONDS[unit] for n, unit in re.findall(rf"{part}([smhd]?)", text))
-        if seconds:
-            return seconds
+    if seconds := seconds_in(text):
+        return seconds
     raise argparse.ArgumentTypeError(f"{text!r} is not a length of time such as 30s, 10m or 2h")
 
 

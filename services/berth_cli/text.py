@@ -9,6 +9,8 @@ import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal, NamedTuple, TextIO
 
+from berth.core.model.phrases import plural as plural
+
 Tone = Literal["", "bold", "dim", "good", "warning", "error"]
 _CODES = {"bold": 1, "dim": 2, "good": 32, "warning": 33, "error": 31}
 
@@ -29,10 +31,6 @@ class Row(NamedTuple):
 def clean(text: str) -> str:
     """Spells out control characters, and those that reorder or hide text."""
     return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
-
-
-def plural(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def moment(seconds: float) -> str:

@@ -16,6 +16,7 @@ from berth.core.queues.check import check
 from berth.manifests.errors import InputError
 from berth.manifests.load import load_cluster, load_workloads
 from tests.support import manifests as m
+from tests.support.cli import CLUSTER
 from tests.support.kubernetes import manifest
 from tests.support.model import cluster, queue
 from tests.support.servers import run_berth
@@ -73,6 +74,10 @@ def test_a_huge_file_is_refused_unread(tmp_path):
         file.truncate(2 * 2**30 + 1)
     done = run_berth("plan", "-f", tmp_path / "huge.json")
     assert done.returncode == 2 and "huge.json: larger than the limit of 2048 MiB" in done.stderr
+    done = run_berth(
+        "simulate", "-f", CLUSTER, "--jobs", (tmp_path / "huge.json").rename(tmp_path / "huge.csv")
+    )
+    assert done.returncode == 2 and "huge.csv: larger than the limit" in done.stderr
 
 
 def test_the_depth_of_queues():

@@ -31,12 +31,22 @@ def read(folder, content, name="jobs.csv"):
         pytest.param(PLAIN.replace("\n", ",\r").replace(",", " , ").replace("gpu", "GPU"), id="typed"),
         pytest.param(PLAIN.replace("90,5400,2", "1m30s,1:30:00,2.0"), id="units"),
         pytest.param(PLAIN.replace("5400", "5.40E+03"), id="exponent"),
+        pytest.param(PLAIN.replace(",2,4,", ",2E+00,4.00E+00,"), id="whole-exponent"),
     ],
 )
 def test_a_csv_is_read_however_it_was_saved(tmp_path, content):
     [job], _, warnings = read(tmp_path, content)
     assert (job.job, job.arrival, job.duration, warnings) == ("Job/default/train", 90, 5400, [])
     assert [(p.queue, p.requests) for p in job.pods] == [("vision", amounts(gpu=4, cpu="500m", pods=1))] * 2
+
+
+def test_a_name_is_the_same_however_its_accents_were_saved(tmp_path):
+    assert read(tmp_path, PLAIN.replace("train", "cafe\u0301")).jobs[0].job == "Job/default/caf\xe9"
+
+
+def test_no_jobs_comes_with_what_was_skipped(tmp_path):
+    with pytest.raises(InputError, match=r"no jobs; .*skipped the kind Job\."):
+        read(tmp_path, "apiVersion: batch/v1\nkind: Job.", "jobs.yaml")
 
 
 @pytest.mark.parametrize(
@@ -53,6 +63,8 @@ def test_a_csv_is_read_however_it_was_saved(tmp_path, content):
         ("0,60,0,,", "2: column cpu, memory or gpu: the job requests nothing"),
         ("0,60,1,,,7", "2: column 6: a cell beyond the header's last"),
         ("0,60,1,,\n\n2026-01-01,60,1,,", "4: column arrival: '2026-01-01': write every arrival as a date"),
+        ("0,60,1.5E+00,,", "2: column gpu: '1.5E+00' is not a whole number"),
+        ("0,60,1,,\nTotal,60,1,,", "3: 'Total' looks like a row of totals"),
         ("", " no jobs"),
     ],
 )

@@ -61,7 +61,7 @@ def read(paths: Paths) -> Iterator[Document]:
     """Every object in the files, with lists taken apart."""
     for path in expand(paths):
         file = "standard input" if str(path) == STDIN else str(path)
-        yield from parse(_text(path, file), file, "workload" if str(path) == STDIN else path.stem)
+        yield from parse(text_of(path, file), file, "workload" if str(path) == STDIN else path.stem)
 
 
 def parse(text: str, file: str, name: str = "workload") -> Iterator[Document]:
@@ -83,14 +83,14 @@ def _within(folder: Path, seen: set[Path]) -> Iterator[Path]:
             yield from _within(path, seen)
 
 
-def _text(path: Path, file: str) -> str:
+def text_of(path: Path, file: str, errors: str = "strict") -> str:
     try:
         if str(path) == STDIN:
             data = _bounded(cast(BufferedIOBase, sys.stdin.buffer), 0, file)
         else:
             with path.open("rb") as stream:
                 data = _bounded(stream, path.stat().st_size, file)
-        return data.decode(json.detect_encoding(data))
+        return data.decode(json.detect_encoding(data), errors)
     except OSError as error:
         raise InputError(f"{file}: {error.strerror}") from None
     except UnicodeDecodeError as error:
@@ -144,7 +144,7 @@ def _objects(
             api_version, kind = _COMPONENTS
         is_list = kind == "List" or (kind.endswith("List") and bool(head.items))
         if is_json and opening in b"{":
-            _refuse_duplicate_keys(raw, _FIELDS if is_list or (api_version, kind) == SNAPSHOT else UNTYPED)
+            refuse_duplicate_keys(raw, _FIELDS if is_list or (api_version, kind) == SNAPSHOT else UNTYPED)
         items = _ITEMS.decode(head.items) if is_list and head.items else None
         if not is_list and not (api_version and kind):
             raise FieldError("apiVersion" if kind else "kind", "missing; is this a Kubernetes object?")
@@ -164,7 +164,7 @@ def _hint(scalar: Raw) -> str:
     return "; JSON has no comments" if text.startswith((b'"//', b'"/*')) else ""
 
 
-def _refuse_duplicate_keys(raw: Raw, decoder: msgspec.json.Decoder[Any]) -> None:
+def refuse_duplicate_keys(raw: Raw, decoder: msgspec.json.Decoder[Any] = UNTYPED) -> None:
     """A repeated key takes its colon with it in a round trip, which is quicker than a look at each key."""
     text = bytes(raw)
     if text.count(b":") != msgspec.json.encode(decoder.decode(text)).count(b":"):

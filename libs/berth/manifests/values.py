@@ -7,11 +7,10 @@ from typing import Literal
 
 from berth.core.model.quantities import CPU, MEMORY, PODS, Resources, in_bytes, parse_quantity
 from berth.core.model.selectors import Labels, Operator, Requirement, Selector, selecting
+from berth.durations import seconds_in
 from berth.manifests.decoding import Schema, Strict, Text
 from berth.manifests.errors import FieldError, warn
 
-_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
-_SPAN = re.compile(r"(\d{1,9}(?:\.\d{1,9})?)(ms|s|m|h)", re.ASCII)
 _BYTES = re.compile(r"([\d.]+) ?([kmgtpe])i?b?", re.IGNORECASE)
 _FLAGS = dict.fromkeys(("true", "t", "1"), True) | dict.fromkeys(("false", "f", "0"), False)
 _NATIVE = (CPU, MEMORY, PODS, "ephemeral-storage")
@@ -57,9 +56,9 @@ def timestamp(text: str, field: str) -> float | None:
 
 
 def duration(text: str, field: str) -> float:
-    if text != "0" and (not text or _SPAN.sub("", text)):
+    if (seconds := seconds_in(text, go=True)) is None:
         raise FieldError(field, f"{text[:60]!r} is not a duration such as 90s, 30m or 1h30m")
-    return sum(float(number) * _SECONDS[unit] for number, unit in _SPAN.findall(text))
+    return seconds
 
 
 def whole(text: str, field: str) -> int:

@@ -10,6 +10,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from berth.core.model.cluster import Cluster
 from berth.core.model.queues import Queue
 from berth.core.queues.tree import with_fairness
+from berth.durations import seconds_in
 from berth.manifests.load import load_cluster
 from berth.simulation.chart import chart
 from berth.simulation.readers import read_jobs
@@ -92,7 +93,7 @@ def _changed(cluster: Cluster, key: str, value: str) -> Cluster:
     if key == "fairness" and value in ("on", "off"):
         return with_fairness(cluster, value == "on")
     if key in ("min-runtime", "max-wait"):
-        seconds = 0 if re.fullmatch("0[smhd]?", value) else options.duration(value)
+        seconds = 0 if seconds_in(value) == 0 else options.duration(value)
         return with_timing(cluster, key.replace("-", "_"), seconds)
     if key == "queues" and value:
         other = load_cluster([value])

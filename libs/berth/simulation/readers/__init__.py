@@ -31,7 +31,7 @@ def read_jobs(paths: Sequence[str], cluster: Cluster, gpu: str) -> Read:
             found, has_queues = columns.read(path, gpu)
             jobs += found if has_queues else _housed(found, cluster, path, warnings)
     if not jobs:
-        raise InputError(f"{', '.join(paths)}: no jobs")
+        raise InputError("; ".join([f"{', '.join(paths)}: no jobs", *warnings[:1]]))
     return Read(jobs, cluster, list(dict.fromkeys(warnings)))
 
 

@@ -1,13 +1,14 @@
 """Numbers and times, as people and spreadsheets write them."""
 
 import re
+from decimal import Decimal
 
+from berth.durations import NUMBER, seconds_in
 from berth.manifests import values
 from berth.manifests.errors import FieldError
 
-_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
-_NUMBER = r"\d{1,12}(?:\.\d{1,18})?"
-_CLOCK = re.compile(rf"(\d{{1,6}}):([0-5]\d):({_NUMBER})", re.ASCII)
+_SCIENTIFIC = re.compile(r"-?\d(?:\.\d{1,18})?e[+-]?0?\d", re.ASCII | re.IGNORECASE)
+_CLOCK = re.compile(rf"(\d{{1,6}}):([0-5]\d):({NUMBER})", re.ASCII)
 _DATE = re.compile(r"\d{4}-\d\d-\d\d", re.ASCII)
 _ANSWERS = {"yes": True, "y": True, "no": False, "n": False}
 
@@ -21,7 +22,9 @@ def plain(text: str, field: str) -> str:
 
 
 def integer(text: str, field: str, least: int = 0, most: int = 2**31 - 1) -> int:
-    match = re.fullmatch(r"([+-]?\d{1,12})(?:\.00?)?", plain(text, field), re.ASCII)
+    if _SCIENTIFIC.fullmatch(spelt := plain(text, field)):
+        spelt = f"{Decimal(spelt).normalize():f}"
+    match = re.fullmatch(r"([+-]?\d{1,12})(?:\.00?)?", spelt, re.ASCII)
     if not match or not least <= int(match[1]) <= most:
         raise FieldError(field, f"{text[:60]!r} is not a whole number from {least:,} to {most:,}")
     return int(match[1])
@@ -36,13 +39,13 @@ def flag(text: str, field: str) -> bool:
 def seconds(text: str, field: str) -> float:
     """From `90`, `1h30m`, `2d` or `1:30:00`."""
     spelt = plain(text, field).lower()
-    if re.fullmatch(r"\d(?:\.\d{1,18})?e[+-]?0?\d", spelt, re.ASCII):
+    if _SCIENTIFIC.fullmatch(spelt) and spelt[0] != "-":
         return float(spelt)
     if clock := _CLOCK.fullmatch(spelt):
         spelt = "{}h{}m{}s".format(*clock.groups())
-    if not re.fullmatch(rf"{_NUMBER}|(?:{_NUMBER}[smhd])+", spelt, re.ASCII):
+    if (length := seconds_in(spelt)) is None:
         raise FieldError(field, f"{text[:60]!r} is not a length of time such as 90, 10m, 1h30m or 1:30:00")
-    return sum(float(n) * _UNITS.get(unit, 1) for n, unit in re.findall(rf"({_NUMBER})([smhd]?)", spelt))
+    return length
 
 
 class Arrivals:

@@ -2,9 +2,8 @@
 
 import csv
 import io
-import json
 import re
-import sys
+import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from itertools import islice
@@ -12,9 +11,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from berth.manifests.errors import InputError
+from berth.manifests.files import text_of
 
 _DELIMITERS = ",;\t|"
 _TITLE_ROWS = 20
+_TOTAL = re.compile(r"(Grand [Tt]otal|Totals?|TOTALS?|Sum|SUM):?")  # no name in Kubernetes has a capital
 
 
 class Row(NamedTuple):
@@ -30,11 +31,7 @@ class Sheet(NamedTuple):
 def read(path: str, keys: Sequence[Collection[str]]) -> Sheet:
     """The header is the first row that has all the columns of one of `keys`."""
     file = "standard input" if path == "-" else path
-    try:
-        data = sys.stdin.buffer.read() if path == "-" else Path(path).read_bytes()
-        text = data.decode(json.detect_encoding(data), "backslashreplace")
-    except OSError as error:
-        raise InputError(f"{file}: {error.strerror}") from None
+    text = unicodedata.normalize("NFC", text_of(Path(path), file, "backslashreplace"))
     for delimiter in _DELIMITERS:
         lines = _lines(text, delimiter, file)
         for origin, cells in islice(lines, _TITLE_ROWS):
@@ -76,6 +73,8 @@ def _rows(lines: Iterator[tuple[str, list[str]]], columns: list[str]) -> Iterato
                 f"{origin}: column {len(columns) + 1}: a cell beyond the header's last; "
                 "quote any cell that contains the separator"
             )
+        if _TOTAL.fullmatch(cells[0]):
+            raise InputError(f"{origin}: {cells[0]!r} looks like a row of totals; remove it")
         if list(map(_column, cells)) != columns:
             yield Row(
                 origin, {name: cell for name, cell in zip(columns, cells, strict=False) if name and cell}

@@ -4,6 +4,7 @@ from random import Random
 
 import msgspec
 import pytest
+import yaml
 
 from berth.client import BusSettings
 from berth.core.model.cluster import Cluster
@@ -21,7 +22,7 @@ from tests.support import manifests, stack
 from tests.support.cli import CLUSTER, WORKLOAD, answer, gpu_pod, save
 from tests.support.model import NOW, node, pod, queue
 from tests.support.scenes import TWISTS, scene
-from tests.support.servers import run_berth
+from tests.support.servers import ROOT, run_berth
 from tests.support.timeline import Timeline
 
 
@@ -145,13 +146,42 @@ def test_replaced_names_sort_as_they_did():
         ({"version": 2}, "later release"),
         ({"records": [{"record": "Node"}]}, r"`name` - at `\$.records\[0\]`"),
         ({"records": [{"record": "Node", "name": "n", "allocatable": {"cpu": 2**63}}]}, "too large"),
+        ({"records": [{"record": "Node", "name": "n", "allocatable": {"cpu": -1}}]}, "cpu: negative"),
+        ({"records": [{"record": "Queue", "name": ""}]}, r"records\[0\].name: empty"),
+        (
+            {"records": [{"record": "Queue", "name": "q", "weight": w} for w in (1, 2)]},
+            "Queue q appears twice",
+        ),
+        ({"time": float("nan")}, "time: 'NaN' is not a finite number"),
+        ({"records": [{"record": "Queue", "name": "q", "maxWait": "inf"}]}, "maxWait: 'inf' is not a finite"),
     ],
 )
 def test_a_snapshot_that_cannot_be_read_is_named(tmp_path, edit, cause):
     path = tmp_path / "saved.json"
     path.write_text(json.dumps(msgspec.to_builtins(Snapshot(cluster="c", time=1, records=())) | edit))
-    with pytest.raises(InputError, match=f"saved.json: Snapshot: .*{cause}"):
+    with pytest.raises(InputError, match=f"saved.json(:1)?: Snapshot: .*{cause}"):
         load_cluster([path])
+
+
+def test_an_edited_snapshot_is_read_as_it_was_meant(tmp_path):
+    path, text = tmp_path / "saved.json", (ROOT / "tests/formats/version-1/snapshot.json").read_text()
+
+    def edited(old, new):
+        path.write_text(text.replace(old, new))
+        return load_cluster([path])
+
+    whole = edited("", "").snapshot
+    assert edited('"version":1', '"version":1.0').snapshot == whole
+    assert edited('"cpu":4000,"pods":1}', '"cpu":4000,"memory":0}').snapshot == whole
+    assert edited('"deserved"', '"deservd"').warnings == [
+        f"{path}: Snapshot: ignored the unknown field deservd of a Queue; did you mean deserved?"
+    ]
+    with pytest.raises(InputError, match="duplicate key 'cpu'"):
+        edited('"cpu":8000', '"cpu":8000,"cpu":1')
+    gang = edited('"name":"owner"', '"name":"owner","minimum":2').snapshot
+    path.write_text(yaml.safe_dump(json.loads(path.read_text())))
+    loaded = load_cluster([path])
+    assert (loaded.snapshot, loaded.warnings) == (gang, [])
 
 
 def test_a_snapshot_is_a_whole_state(tmp_path):

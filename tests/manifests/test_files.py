@@ -251,3 +251,15 @@ def test_workloads_take_the_given_namespace_and_there_must_be_one(tmp_path):
     assert warnings == ["skipped 1 Service: not a workload"]
     with pytest.raises(InputError, match="no workload, only Node"):
         load_workloads(m.save(tmp_path / "ask.json", NODE))
+
+
+def test_a_misspelt_field_in_the_metadata_of_berths_own_kinds_is_named(tmp_path):
+    path, warnings = tmp_path / "own.yaml", []
+    path.write_text("metadata: {namspace: team}\ncomponents: [{name: a}]")
+    load_workloads([path], warnings=warnings)
+    path.write_text("apiVersion: berth.dev/v1alpha1\nkind: Queue\nmetadata: {name: q, lables: {}, uid: a}")
+    warnings += load_cluster([path]).warnings
+    assert [text.partition("metadata.")[2] for text in warnings] == [
+        "namspace: unknown field; did you mean namespace?",
+        "lables: unknown field; did you mean labels?",
+    ]

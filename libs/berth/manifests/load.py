@@ -14,7 +14,7 @@ from berth.core.model.cluster import AnyRecord, Cluster
 from berth.core.model.queues import Route
 from berth.core.model.snapshots import Snapshot
 from berth.core.model.workloads import Workload
-from berth.manifests import files, kinds, workloads
+from berth.manifests import files, kinds, saved, workloads
 from berth.manifests.catalog import Catalog, Facts, facts_of, state
 from berth.manifests.dialects import kueue
 from berth.manifests.errors import FieldError, InputError, noting
@@ -64,12 +64,22 @@ def load_cluster(paths: Paths, name: str = "") -> Loaded:
 
 
 def _restored(document: files.Document, name: str) -> Loaded:
+    place = f"{document.origin}: Snapshot"
     try:
-        saved = msgspec.json.decode(document.raw, type=Snapshot, strict=False)
-        return Loaded(Cluster(name or saved.cluster).updated(saved.records), Counter(), [], {}, saved)
-    except (ValueError, OverflowError, struct.error, msgspec.DecodeError) as error:
-        hint = "; was it saved by a later release of berth?" if str(error).endswith("`$.version`") else ""
-        raise InputError(f"{document.origin}: Snapshot: {str(error)[:300]}{hint}") from None
+        with noting() as notes:
+            snapshot = saved.read(document.raw)
+        cluster = Cluster(name or snapshot.cluster).updated(snapshot.records)
+    except (
+        FieldError,
+        ValueError,
+        OverflowError,
+        RecursionError,
+        struct.error,
+        msgspec.DecodeError,
+    ) as error:
+        raise InputError(f"{place}: {str(error)[:300]}") from None
+    warnings = [f"{place}: {note}" for note in dict.fromkeys(notes)]
+    return Loaded(cluster, Counter(), warnings[:MAX_WARNINGS], {}, snapshot)
 
 
 def load_catalog(catalog: Catalog, name: str) -> Loaded:

@@ -9,7 +9,7 @@ from berth.core.model.base import Record
 from berth.core.model.policies import Brake
 from berth.core.model.quantities import LARGEST
 from berth.core.model.queues import Mode, Queue, Route, Tree
-from berth.manifests.decoding import Quantities, Strict, Text
+from berth.manifests.decoding import Quantities, Strict, Text, Wary
 from berth.manifests.objects import DECISIONS, Kind, Manifest
 from berth.manifests.values import LabelSelector, duration, resources, selector
 
@@ -52,10 +52,30 @@ class TreeSpec(Strict):
     autoscaling: Autoscaling | None = None
 
 
+class OwnMeta(Wary):
+    """The fields of Kubernetes' ObjectMeta, so that a misspelt one is noticed. `Meta` reads them."""
+
+    name: Any = None
+    generate_name: Any = None
+    namespace: Any = None
+    self_link: Any = None
+    uid: Any = None
+    resource_version: Any = None
+    generation: Any = None
+    creation_timestamp: Any = None
+    deletion_timestamp: Any = None
+    deletion_grace_period_seconds: Any = None
+    labels: Any = None
+    annotations: Any = None
+    owner_references: Any = None
+    finalizers: Any = None
+    managed_fields: Any = None
+
+
 class _Object(Strict):
     api_version: Any = None
     kind: Any = None
-    metadata: Any = None
+    metadata: OwnMeta | None = None
     status: Any = None
 
 

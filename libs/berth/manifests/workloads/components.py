@@ -6,8 +6,9 @@ from msgspec.structs import replace
 from berth.core.model.quantities import is_extended
 from berth.core.model.selectors import Labels
 from berth.manifests.decoding import Count, Quantities, Strict, Text
+from berth.manifests.dialects.native import OwnMeta
 from berth.manifests.errors import FieldError
-from berth.manifests.objects import Manifest, Meta
+from berth.manifests.objects import Manifest
 from berth.manifests.podspec import PodTemplate, TolerationSpec
 from berth.manifests.values import resources
 from berth.manifests.workloads.reading import Part, Reading, containing, part, rigid
@@ -31,7 +32,7 @@ class _Spec(Strict):
 class _ComponentSet(_Spec):
     api_version: str = ""
     kind: str = ""
-    metadata: Meta | None = None
+    metadata: OwnMeta | None = None
     spec: _Spec | None = None
 
 

@@ -103,6 +103,7 @@ RIVALS = {
     "allocate": ("Volcano", volcano("actions: enqueue, allocate"), ""),
     "berths-extender": ("Volcano", volcano(WITH_BERTH), ""),
     "malformed": ("Volcano", volcano("actions: ["), "cannot be read"),
+    "no-such-date": ("Volcano", volcano("since: 2026-13-45"), "cannot be read"),
     "not-found": ("Volcano", config_map("other", ""), "no ConfigMap"),
     "cohort": ("Kueue", cluster_queue(reclaimWithinCohort="Any"), "ClusterQueue team"),
     "never": ("Kueue", cluster_queue(withinClusterQueue="Never"), ""),

@@ -6,56 +6,39 @@ import re
 import zlib
 from argparse import ArgumentTypeError
 from functools import partial
+from importlib import import_module
 from random import Random
 
 import msgspec
 import pytest
+import yaml
 
+from berth import hosts
 from berth.bus import codec, credentials, pages, subjects
 from berth.bus.errors import BadRequestError
 from berth.bus.internal import Change
 from berth.bus.messages import EstimateQuestion, Revision
+from berth.bus.streams import Stored
+from berth.core.model.queues import Queue
 from berth.core.model.snapshots import Snapshot
+from berth.core.reclaim.planner import decide
 from berth.manifests import values
 from berth.manifests.errors import FieldError, InputError
 from berth.manifests.load import load_cluster
 from berth.simulation.readers import cells, read_jobs
 from berth_cli import options
+from berth_cli.commands import simulate
+from berth_cli.doctor import rivals
 from berth_cli.selectors import selector
-from tests.support.model import GPU, cluster, node, queue
+from berth_cli.status import UsageError
+from berth_gateway.access import Access
+from berth_gateway.settings import SecretFiles
+from tests.support.damage import damaged, outcomes, spoilt
+from tests.support.manifests import save
+from tests.support.model import GPU, NOW, cluster, node, queue
 from tests.support.scenes import TWISTS, scene
+from tests.support.servers import ROOT
 from tests.support.stack import workload
-
-PIECES = [
-    *"09.,;:-+e ()[]{}!=<>*\"'\\/_\0\t\r\nsmhé٣²\ud800",
-    "",
-    "inf",
-    "nan",
-    "1e999",
-    "9" * 5000,
-    " in ",
-    "null",
-]
-
-
-def damaged(rng, text):
-    for _ in range(rng.randint(1, 3)):
-        start = rng.randint(0, len(text))
-        text = text[:start] + rng.choice(PIECES) + text[start + rng.choice([0, 0, 1, 3]) :]
-    return text
-
-
-def outcomes(parse, error, samples, runs=2000):
-    """The values that damaged samples gave. Some must have been refused, and some taken."""
-    rng, found = Random(0), []
-    for _ in range(runs):
-        text = damaged(rng, rng.choice(samples))
-        try:
-            found.append(parse(text))
-        except error as refusal:
-            assert str(refusal)
-    assert 0 < len(found) < runs
-    return found
 
 
 def raw(text):
@@ -74,7 +57,7 @@ NUMBERS = {
     "whole": (partial(values.whole, field="f"), ["12"]),
     "quantity": (partial(values.quantity, "memory", field="f"), ["1.5Gi", "1e3", "512M"]),
     "cell-seconds": (partial(cells.seconds, field="f"), ["90", "1:30:00", "5.4E+03", "1,5h"]),
-    "cell-integer": (partial(cells.integer, field="f"), ["12", "2.0"]),
+    "cell-integer": (partial(cells.integer, field="f"), ["12", "2.0", "1.2E+04"]),
 }
 
 
@@ -139,10 +122,91 @@ def test_csv(tmp_path):
         assert all(job.pods and job.arrival >= 0 and 0 <= job.duration < math.inf for job in jobs)
 
 
+def test_openb(tmp_path):
+    rows = "name,cpu_milli,num_gpu,gpu_spec,qos,creation_time,deletion_time\np,6000,1,A|B,LS,4,1.2E+03\n"
+    state = cluster(node("n1", gpu=8), queue("vision"))
+    parse = from_file(tmp_path / "pods.csv", lambda path: read_jobs([path], state, GPU)[0])
+    assert all(0 <= job.duration < math.inf for [job] in outcomes(parse, InputError, [rows], 500))
+
+
 def test_snapshots(tmp_path):
     saved = json.dumps(msgspec.to_builtins(Snapshot(cluster="c", time=1, records=tuple(scene(1, TWISTS)))))
     parse = from_file(tmp_path / "saved.json", lambda path: load_cluster([path]))
     assert all(loaded.cluster.occupancy for loaded in outcomes(parse, InputError, [saved], 300))
+
+
+def test_a_snapshot_that_is_read_can_be_planned(tmp_path):
+    def parse(obj):
+        loaded = load_cluster(save(tmp_path / "saved.json", obj))
+        return loaded.snapshot and decide(loaded.cluster, loaded.snapshot.time, loaded.snapshot.memory)
+
+    samples = [json.loads((ROOT / "tests/formats/version-1/snapshot.json").read_text())]
+    samples.append(json.loads(codec.encode(Snapshot(cluster="c", time=NOW, records=tuple(scene(1, TWISTS))))))
+    assert any(outcomes(parse, InputError, samples, 300, spoilt))
+
+
+def test_token_files(tmp_path):
+    def parse(path):
+        access = Access(SecretFiles(token_file=path))
+        return access.admits(f"Bearer {access.secrets().token.decode()}", certified=False)
+
+    assert all(outcomes(from_file(tmp_path / "token", parse), BadRequestError, ["sesame\n"], 300))
+
+
+def test_a_password_never_shows_in_a_nats_address():
+    def parse(password):
+        return credentials.without_credentials(f"tls://me:x{password.replace('@', '')}x@a:1, token@[::1]:2")
+
+    assert set(outcomes(parse, BadRequestError, ["sesame"])) == {"tls://a:1,[::1]:2"}
+
+
+def test_other_schedulers_settings():
+    volcano = yaml.safe_load((ROOT / "deploy/schedulers/volcano.yaml").read_text())["data"]
+    koordinator = "at: 2026-01-31\nprofiles: [{plugins: {postFilter: {enabled: [{name: ElasticQuota}]}}}]"
+
+    def parse(text):
+        maps = [{"data": {"settings": text}}]
+        return rivals._volcano(maps) + rivals._koordinator(maps)
+
+    assert any(outcomes(parse, rivals._UNREADABLE, [*volcano.values(), koordinator, koordinator], 300))
+
+
+def test_headers(tmp_path):
+    (tmp_path / "token").write_text("sesame")
+    rng, access = Random(0), Access(SecretFiles(token_file=str(tmp_path / "token")))
+    for _ in range(2000):
+        assert not hosts.is_ours(f"other{damaged(rng, '.example')}.test".replace("@", "").replace("[", ""))
+        assert hosts.is_ours(damaged(rng, "[::1]:80")) in (True, False)
+        sent = damaged(rng, "Bearer sesame")
+        assert access.admits(sent, certified=False) == (sent == "Bearer sesame")
+        stored = Stored(1, hdrs=raw(damaged(rng, "NATS/1.0\r\nA: b\r\n")))
+        assert all(stored.headers)
+
+
+FLAGS = {
+    "--add-nodes": ("estimate", "n1=3"),
+    "--http": ("up", "[::1]:8080"),
+    "--jaeger": ("up", "http://localhost:16686/a"),
+    "--port": ("up", "4222"),
+    "--timeout": ("plan", "1m30s"),
+    "--fairness": ("plan", "on"),
+    "--cluster": ("plan", "eu"),
+}
+
+
+@pytest.mark.parametrize("flag", FLAGS)
+def test_flags(flag):
+    command, sample = FLAGS[flag]
+    parser = options.Parser("berth", "a command", "")
+    import_module(f"berth_cli.commands.{command}").configure(parser)
+    needed = ["-w", "job.yaml"] * (command == "estimate")
+    assert all(outcomes(lambda text: parser.read([*needed, f"{flag}={text}"]), SystemExit, [sample], 500))
+
+
+def test_compared_settings():
+    parse = partial(simulate._variant, cluster(node("n1", gpu=8), queue("vision")))
+    for scenario in outcomes(parse, UsageError, ["fairness=off, max-wait=1h", "min-runtime=0"]):
+        assert all(0 <= q.min_runtime + q.max_wait < math.inf for q in scenario.cluster.of(Queue).values())
 
 
 def test_credentials(tmp_path):

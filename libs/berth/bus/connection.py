@@ -2,7 +2,6 @@
 
 import asyncio
 import itertools
-import re
 import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import aclosing, asynccontextmanager, contextmanager, suppress
@@ -13,7 +12,7 @@ import nats.errors
 from nats.aio.client import Client
 from nats.aio.msg import Msg
 
-from berth.bus.credentials import login
+from berth.bus.credentials import login, without_credentials
 from berth.bus.errors import BadRequestError, UnavailableError
 from berth.bus.settings import BusSettings
 from berth.bus.tasks import Complaints
@@ -51,7 +50,7 @@ class Bus:
         self.settings = settings
         self.closed = asyncio.Event()
         self._nats = Client()
-        self._address = re.sub(r"(^|,|//)[^,/]*@", r"\1", settings.url)  # without credentials
+        self._address = without_credentials(settings.url)
         self._complaints = Complaints(f"NATS at {self._address}")
         self._inboxes: dict[str, Inbox] = {}
         self._numbers = itertools.count()

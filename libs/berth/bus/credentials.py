@@ -1,4 +1,7 @@
-"""A `.creds` file. nats-py's own reader never returns from one without a token, and misreads CRLF."""
+"""Credentials for NATS, in an address or a `.creds` file.
+
+nats-py's own reader never returns from a file without a token, and misreads CRLF.
+"""
 
 import base64
 import json
@@ -11,6 +14,18 @@ from berth.bus.errors import BadRequestError
 _BLOCKS = re.compile(
     r"BEGIN NATS USER JWT-+\s+([\w.=-]+)\s.*BEGIN USER NKEY SEED-+\s+(SU[A-Z2-7]{56})\s", re.DOTALL
 )
+_ADDRESS = re.compile(r"(\w+://)?+(?:[^/?#]*@)?((?:\[[^]@]*\]|[^:/?#@]*)(?::\d*)?(?:[/?#][^@]*)?)", re.ASCII)
+
+
+def without_credentials(urls: str) -> str:
+    """For messages. What cannot be taken apart is not quoted, since any of it may be a password."""
+    found = [_ADDRESS.fullmatch(url.strip()) for url in urls.split(",")]
+    if not all(found):
+        raise BadRequestError(
+            "cannot use the NATS address: write nats://USER:PASSWORD@HOST:PORT, "
+            "with a password that has none of / ? # and no comma"
+        )
+    return ",".join(match.expand(r"\1\2") for match in found if match)
 
 
 def login(path: str) -> dict[str, Callable[..., bytes]]:

@@ -15,6 +15,8 @@ from berth_cli.doctor import Finding
 
 Objects = Sequence[dict[str, Any]]
 
+_UNREADABLE = (RefusedError, yaml.YAMLError, ValueError, RecursionError, msgspec.ValidationError)
+
 
 class _Rival(NamedTuple):
     name: str
@@ -48,7 +50,7 @@ async def _look(api: Api, rival: _Rival, path: str, name: str = "") -> Finding:
         if name and not objects:
             return Finding(check, "warning", f"It is installed, but there is no ConfigMap {name}.", unknown)
         faults = rival.faults(objects)
-    except (RefusedError, yaml.YAMLError, msgspec.ValidationError) as error:
+    except _UNREADABLE as error:
         return Finding(check, "warning", f"Its settings cannot be read: {error}", unknown)
     if faults:
         return Finding(check, "warning", " ".join(faults), rival.remedy)

@@ -1,8 +1,8 @@
 """Who may call, and how much they may send."""
 
+import asyncio
 import io
 import shutil
-import ssl
 
 import aiohttp
 import pytest
@@ -10,23 +10,17 @@ from grpc import StatusCode
 from grpc.aio import AioRpcError
 
 from berth.client import BadRequestError
-from berth_gateway import access
+from berth_gateway import access, bounds
 from berth_gateway.access import access_for
-from berth_gateway.http import LARGEST_REQUEST
+from berth_gateway.bounds import LARGEST_REQUEST
 from berth_gateway.settings import Address, GatewaySettings, SecretFiles
-from tests.support.gateway import SETS, certificates, channel_credentials, count, gateway, http, mutual
+from tests.support.gateway import SETS, certificates, channel_credentials, count, gateway, http, mutual, tls
 from tests.support.servers import run_berth
+from tests.support.stack import until
 
 FILTER = "/v1/kube-scheduler/filter"
 ASK = {"Pod": {"metadata": {"name": "p"}, "spec": {"containers": [{}]}}, "NodeNames": ["n1"]}
 EVERYWHERE = Address("0.0.0.0", 8080)
-
-
-def tls(authority, client=None):
-    context = ssl.create_default_context(cafile=authority / "ca.crt")
-    if client:
-        context.load_cert_chain(client / "client.crt", client / "client.key")
-    return context
 
 
 async def grpc_status(served, credentials=None, **options):
@@ -66,11 +60,20 @@ def test_up_refuses_an_address_off_loopback():
         ("tls_key", "client.key", "not a PEM certificate and its"),
         ("client_ca", "ca.key", "not a PEM certificate"),
         ("token_file", "/dev/null", "empty"),
+        ("token_file", "ca.crt", "one line"),
     ],
 )
 def test_an_unusable_file_is_named(pki, flag, name, cause):
     with pytest.raises(BadRequestError, match=f"{name}.*{cause}"):
         access.Access(mutual(pki)._replace(**{flag: str(pki / name)}))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le"])
+def test_a_token_is_read_however_it_was_saved(tmp_path, encoding):
+    (tmp_path / "token").write_text("sesame\r\n", encoding)
+    assert access.Access(SecretFiles(token_file=str(tmp_path / "token"))).admits(
+        "Bearer sesame", certified=False
+    )
 
 
 async def test_only_the_authoritys_clients_get_in(pki, tmp_path):
@@ -111,6 +114,25 @@ async def test_renewed_files_serve_without_a_restart(pki, tmp_path, monkeypatch)
             await http(served.http, FILTER, ASK, tls=tls(live, pki))
 
 
+@pytest.mark.parametrize(
+    ("insecure", "headers", "status"),
+    [
+        (False, {"Host": "localhost:1"}, 400),
+        (False, {"Host": "berth.example"}, 400),
+        (False, {"Host": "other.example"}, 403),
+        (False, {"Origin": "https://other.example"}, 403),
+        (True, {"Host": "berth-gateway.berth-system.svc:8080"}, 400),
+        (True, {"Host": "other.example", "Origin": "http://other.example"}, 403),
+    ],
+)
+async def test_other_sites_cannot_call_the_extenders(insecure, headers, status):
+    """The request is empty, so 400 shows that the caller got in."""
+    async with gateway(page_hosts=("berth.example",), insecure_http=insecure) as served:
+        for path in (FILTER, "/v1/volcano/enqueue"):
+            assert (await http(served.http, path, {}, headers=headers))[0] == status
+        assert (await http(served.http, "/healthz", headers=headers))[0] == 200
+
+
 async def test_requests_are_bounded_and_checked():
     async with gateway() as served:
         assert (await http(served.http, FILTER, data=io.BytesIO(b" " * (LARGEST_REQUEST + 1))))[0] == 413
@@ -118,6 +140,25 @@ async def test_requests_are_bounded_and_checked():
         for body, cause in (([], "Expected `object`"), ({"Pod": {}}, "NodeNames"), (broken, "spec.priority")):
             status, answer = await http(served.http, FILTER, body)
             assert status == 400 and cause in answer["error"]["message"]
+
+
+@pytest.mark.parametrize(("limit", "most"), [("_MOST_REQUESTS", 1), ("_MOST_BYTES", 1000)])
+async def test_a_crowd_is_told_busy_until_a_stalled_request_has_timed_out(monkeypatch, limit, most):
+    monkeypatch.setattr(bounds, limit, most)
+    monkeypatch.setattr(bounds, "_PATIENCE", 2)
+
+    async def busy():
+        status, answer = await http(served.http, FILTER, ASK)
+        return status == 503 and answer["error"]["code"] == "busy"
+
+    async with gateway() as served:
+        reader, writer = await asyncio.open_connection(*served.http)
+        writer.write(f"POST {FILTER} HTTP/1.1\r\nHost: localhost\r\nContent-Length: 999\r\n\r\n".encode())
+        await until(busy)
+        assert (await http(served.http, "/healthz"))[0] == 200
+        assert b" 408 " in await reader.readline()
+        writer.close()
+        assert (await http(served.http, FILTER, ASK))[0] == 200
 
 
 @pytest.mark.parametrize("listener", ["http", "karmada"])

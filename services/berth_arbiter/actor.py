@@ -75,7 +75,9 @@ class Actor:
             self.stand_down()
             self._trusted_until = 0
 
-    async def follow(self, cluster: Cluster, ledger: Ledger, accounts: Accounts) -> float | None:
+    async def follow(
+        self, cluster: Cluster, ledger: Ledger, accounts: Callable[[], Accounts]
+    ) -> float | None:
         """Takes a ledger that has been stored, and the state behind it. Returns when it wants the next."""
         standing, now = {s.event.id: s.event for s in ledger.standing}, time.time()
         self._orders, told = await asyncio.to_thread(

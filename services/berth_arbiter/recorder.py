@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 
 from msgspec.structs import replace
@@ -15,7 +15,7 @@ from berth.bus.tasks import persist, race, wait_for
 from berth.bus.usage import UsageLog
 from berth.core.enforcement.victims import Decided
 from berth.core.model.cluster import Cluster
-from berth.core.model.decisions import Plan
+from berth.core.model.decisions import Accounts, Ruling
 from berth.core.model.pods import Pod
 from berth.core.model.usage import Period, QueueUse
 from berth.core.queues.usage import Sample, added, sample
@@ -33,15 +33,15 @@ class Recorder:
     def __init__(self, bus: Bus, replica: Replica) -> None:
         self._replica, self._log = replica, UsageLog(bus, replica.name)
         self._victims = Victims(replica.name, ())
-        self._latest: tuple[Cluster, Plan] | None = None
-        self._sampled: Plan | None = None
+        self._latest: tuple[Cluster, Ruling, Callable[[], Accounts]] | None = None
+        self._sampled: Ruling | None = None
         self._picture: gauges.Picture | None = None
         self._period: Period | None = None
         self._unwritten: dict[float, Period] = {}
         self._due = asyncio.Event()
 
-    def decided(self, cluster: Cluster, plan: Plan) -> None:
-        self._latest = cluster, plan
+    def decided(self, cluster: Cluster, plan: Ruling, accounts: Callable[[], Accounts]) -> None:
+        self._latest = cluster, plan, accounts
         self._victims.decided(cluster, plan.decisions)
 
     def evicted(self, pod: Pod) -> None:
@@ -93,10 +93,10 @@ class Recorder:
         """Sampling is done here, so that it adds nothing to a session."""
         if self._latest is None or self._replica.stale:
             return None
-        cluster, plan = self._latest
+        cluster, plan, accounts = self._latest
         if self._picture and plan is self._sampled:
             return self._picture
-        queues, self._sampled = await asyncio.to_thread(sample, cluster, plan.accounts), plan
+        queues, self._sampled = await asyncio.to_thread(lambda: sample(cluster, accounts())), plan
         return gauges.Picture(queues, plan.memory.holds)
 
     async def _write_when_due(self) -> None:

@@ -24,10 +24,13 @@ from berth.bus.settings import ServiceSettings
 from berth.bus.tasks import persist, race
 from berth.core.enforcement.gating import Gating, gating
 from berth.core.enforcement.policy import Policy
+from berth.core.model.cluster import Cluster
+from berth.core.model.decisions import Plan
 from berth.core.model.estimates import Reservation
 from berth.core.model.explanations import Explanation
 from berth.core.reclaim.difference import difference
 from berth.core.reclaim.explain import explain
+from berth.core.reclaim.planner import with_accounts
 from berth_arbiter.books import Books
 from berth_arbiter.guide import Guide
 from berth_arbiter.sessions import Sessions, deliberate
@@ -135,11 +138,15 @@ class Arbiter:
     async def _plan(self, question: messages.PlanQuestion) -> Answer[Planned]:
         cluster, basis = await self._replica.fresh()
         scene = self._scene(basis, question.fairness)
-        before = await deliberate(self._bus, cluster, scene)
+        before = await self._dry_run(cluster, scene)
         if not question.add:
             return answer(basis, Planned(before.accounts, before.decisions))
-        after = await deliberate(self._bus, cluster, replace(scene, add=question.add))
+        after = await self._dry_run(cluster, replace(scene, add=question.add))
         return answer(basis, Planned(after.accounts, after.decisions, difference(before, after)))
+
+    async def _dry_run(self, cluster: Cluster, scene: Scene) -> Plan:
+        ruling, accounts = await deliberate(self._bus, cluster, scene)
+        return with_accounts(ruling, await compute(accounts))
 
     async def _explain(self, question: messages.ExplainQuestion) -> Answer[Explanation]:
         cluster, basis = await self._replica.fresh()

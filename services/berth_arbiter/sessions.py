@@ -4,8 +4,10 @@ import asyncio
 import logging
 import time
 from collections import Counter, deque
+from collections.abc import Callable
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING
+from functools import cache, partial
+from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec.structs import replace
 from opentelemetry import trace
@@ -19,10 +21,11 @@ from berth.bus.questions import ask
 from berth.bus.replica import Replica
 from berth.bus.tasks import Complaints, wait_for
 from berth.core.enforcement.progress import Progress
-from berth.core.enforcement.supervision import Supervised, keep_holds, resume_holds, supervise
+from berth.core.enforcement.supervision import keep_holds, resume_holds, supervise
 from berth.core.model.cluster import Cluster
-from berth.core.model.decisions import SLACK, Accounts, Decision, Plan, Screening
+from berth.core.model.decisions import SLACK, Accounts, Decision, Ruling, Screening, Shares
 from berth.core.packing.reservations import used_up
+from berth.core.queues.accounts import statement
 from berth.core.reclaim.planner import plan
 from berth_arbiter.books import Books
 from berth_arbiter.news import Press, announced
@@ -44,16 +47,28 @@ _DURATION = metrics.meter.create_histogram(
 )
 
 
-async def deliberate(bus: Bus, cluster: Cluster, scene: Scene, slack: float = SLACK) -> Plan:
+class Deliberated(NamedTuple):
+    ruling: Ruling
+    accounts: Callable[[], Accounts]  # slow, and no part of deciding
+
+
+async def deliberate(bus: Bus, cluster: Cluster, scene: Scene, slack: float = SLACK) -> Deliberated:
     """The same as `decide`, with the estimator and the queue service each doing its step."""
-    asyncio.get_running_loop().run_in_executor(None, lambda: cluster.occupancy)  # ready when the others are
+    staging = asyncio.get_running_loop().run_in_executor(None, _staged, cluster, scene)  # while they work
     screening = (await ask(bus, cluster.name, ScreenQuestion(scene, timeout=_STEP_TIMEOUT), Screening)).result
     question = AccountQuestion(scene, screening, timeout=_STEP_TIMEOUT)
-    accounts = (await ask(bus, cluster.name, question, Accounts)).result
+    shares = (await ask(bus, cluster.name, question, Shares)).result
     with telemetry.tracer.start_as_current_span("decide"):
-        return await asyncio.to_thread(
-            lambda: plan(scene.staged(cluster), scene.now, scene.memory, screening, accounts, slack)
-        )
+        staged = await staging
+        ruling = await asyncio.to_thread(plan, staged, scene.now, scene.memory, screening, shares, slack)
+    return Deliberated(ruling, cache(partial(statement, staged, shares, scene.memory)))
+
+
+def _staged(cluster: Cluster, scene: Scene) -> Cluster:
+    staged = scene.staged(cluster)
+    if staged.waiting:
+        _ = staged.occupancy.seats
+    return staged
 
 
 class Sessions:
@@ -124,13 +139,13 @@ class Sessions:
                 spent = used_up(cluster, ledger.reservations, now)
                 reservations = tuple(r for r in ledger.reservations if r not in spent)
                 scene = Scene(basis.revision, now, ledger.memory, reservations)
-                made, progress = await self._decide(cluster, scene, ledger.progress)
+                (made, accounts), progress = await self._decide(cluster, scene, ledger.progress)
                 press = Press(ledger, cluster, basis.revision, now, telemetry.trace_id())
                 new = replace(announced(press, made.decisions), memory=made.memory, reservations=reservations)
                 await self._books.enter(replace(new, progress=progress))
-                self.recorder.decided(cluster, made)
+                self.recorder.decided(cluster, made, accounts)
                 stored = self._books.ledger
-                again = await self._actor.follow(cluster, stored, made.accounts) if self._actor else None
+                again = await self._actor.follow(cluster, stored, accounts) if self._actor else None
                 self._decided = basis.revision
                 self.refusals = tuple(
                     decision for decision in made.decisions if decision.verdict in ("wait", "reject")
@@ -146,16 +161,21 @@ class Sessions:
                     )
         return min(filter(None, (made.next_check, again, *(r.expires for r in reservations))), default=None)
 
-    async def _decide(self, cluster: Cluster, scene: Scene, progress: Progress) -> Supervised:
+    async def _decide(
+        self, cluster: Cluster, scene: Scene, progress: Progress
+    ) -> tuple[Deliberated, Progress]:
         if not self._actor:
-            return Supervised(await deliberate(self._bus, cluster, scene), Progress())
+            return await deliberate(self._bus, cluster, scene), Progress()
         policy, releasing = self._actor.policy, self._actor.releasing()
         memory = keep_holds(scene.memory, releasing, scene.now)
         if releasing.interrupted:
             memory = resume_holds(memory, policy.hold_slack, scene.now)
         scene = replace(scene, memory=replace(memory, refused=memory.refused | self._actor.refusals()))
         made = await deliberate(self._bus, cluster, scene, policy.hold_slack)
-        return await asyncio.to_thread(supervise, cluster, made, progress, policy, scene.now)
+        ruling, progress = await asyncio.to_thread(
+            supervise, cluster, made.ruling, progress, policy, scene.now
+        )
+        return Deliberated(ruling, made.accounts), progress
 
     def _span(self) -> AbstractContextManager[trace.Span]:
         """Continues the trace of the first change since the last session, and links to the others."""

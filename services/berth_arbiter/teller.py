@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from berth.bus.errors import UnavailableError
 from berth.bus.tasks import Complaints, persist, race, wait_for
@@ -27,7 +27,7 @@ class Teller:
         self._waits: deque[Notice] = deque()
         """Replaced by each session, so that a wait that is over by its turn costs nothing."""
         self._said: set[tuple[str, str, str]] = set()
-        self._latest: tuple[Cluster, Accounts] | None = None
+        self._latest: tuple[Cluster, Callable[[], Accounts]] | None = None
         self._written: dict[str, object] = {}
         self._period = 0
         self._news, self._changed = asyncio.Event(), asyncio.Event()
@@ -38,7 +38,7 @@ class Teller:
         self._deeds.append(notice)
         self._news.set()
 
-    def follow(self, waits: Sequence[Notice], cluster: Cluster, accounts: Accounts) -> None:
+    def follow(self, waits: Sequence[Notice], cluster: Cluster, accounts: Callable[[], Accounts]) -> None:
         if (period := int(time.time() // REPEAT)) != self._period:
             self._period, self._written = period, {}
         current = {_key(n): n for wait in waits for n in [wait._replace(topic=f"{wait.topic} {period}")]}
@@ -73,7 +73,8 @@ class Teller:
     async def _report(self) -> None:
         await wait_for(self._changed, None)
         assert self._latest
-        wanted = statuses(*self._latest)
+        cluster, accounts = self._latest
+        wanted = await asyncio.to_thread(lambda: statuses(cluster, accounts()))
         self._written = {path: status for path, status in self._written.items() if path in wanted}
         for path, status in wanted.items():
             if self._written.get(path) != status:

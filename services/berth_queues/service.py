@@ -12,10 +12,11 @@ from berth.bus.questions import answer, answering
 from berth.bus.replica import Replica
 from berth.bus.settings import ServiceSettings
 from berth.bus.streams import Bucket
-from berth.core.model.decisions import Accounts
+from berth.core.model.decisions import Accounts, Shares
 from berth.core.model.reasons import Reason
 from berth.core.queues.accounts import account
 from berth.core.queues.check import check, check_queue
+from berth.core.queues.shares import divide
 from berth.core.queues.tenants import queues_of
 from berth.core.reclaim.screening import screen
 
@@ -55,10 +56,7 @@ class Accountant:
         queue = question.queue
         return answer(basis, await compute(lambda: check_queue(cluster, queue) if queue else check(cluster)))
 
-    async def _account(self, question: AccountQuestion) -> Answer[Accounts]:
-        scene = question.scene
-        cluster, basis = await self._replica.at(scene.revision)
-        accounts = await asyncio.to_thread(
-            lambda: account(scene.staged(cluster), question.screening, scene.memory)
-        )
-        return answer(basis, accounts)
+    async def _account(self, question: AccountQuestion) -> Answer[Shares]:
+        cluster, basis = await self._replica.at(question.scene.revision)
+        shares = await asyncio.to_thread(lambda: divide(question.scene.staged(cluster), question.screening))
+        return answer(basis, shares)

@@ -113,7 +113,7 @@ def test_a_policy_is_judged_by_what_happens_and_not_by_what_it_says():
             return plan
         uids = {p.key: p.uid for p in state.jobs["Job/work/borrower"].running}
         claim = Decision("work/owner", "Job", "b", "claim", (), evict=tuple(uids), uids=uids)
-        return type(plan)(plan.accounts, (claim,), memory)
+        return type(plan)((claim,), memory, accounts=plan.accounts)
 
     harm = report(ONE_NODE, BORROWED, spiteful).evictions
     assert (harm.total, harm.in_vain, harm.claimant_never_started) == (1, 1, 1)

@@ -77,10 +77,10 @@ def _straddlers(cluster: Cluster, plan: Plan) -> Iterator[Pod]:
         return
     ledger, pods = Ledger(cluster), cluster.of(Pod)
     for decision in (decision for decision in plan.decisions if decision.placement):
-        rules = Rules(ledger.by_name[decision.queue], total(pods[k].requests for k in decision.placement))
+        rules = Rules(ledger.of(decision.queue), total(pods[k].requests for k in decision.placement))
         taken: list[tuple[Account, Pod]] = []
         for pod in victims(cluster, decision):
-            account = ledger.by_name[cluster.jobs[pod.job_id].queue]
+            account = ledger.of(cluster.jobs[pod.job_id].queue)
             if _sinks(rules, account, pod.requests):
                 for home, other in taken:
                     home.add(other.requests)

@@ -10,7 +10,7 @@ from berth.core.enforcement.policy import Policy
 from berth.core.enforcement.progress import Watch
 from berth.core.enforcement.victims import living
 from berth.core.model.cluster import Cluster
-from berth.core.model.decisions import Decision, Plan
+from berth.core.model.decisions import Decision, Ruling
 from berth.core.model.jobs import Job
 from berth.core.model.phrases import some
 from berth.core.model.pods import Pod
@@ -27,7 +27,7 @@ class Recalls:
     """The watches after one session, and the plan's memory with the cool-downs that new recalls bring."""
 
     def __init__(
-        self, cluster: Cluster, plan: Plan, before: Mapping[str, Watch], policy: Policy, now: float
+        self, cluster: Cluster, plan: Ruling, before: Mapping[str, Watch], policy: Policy, now: float
     ) -> None:
         self._cluster, self._policy, self._now = cluster, policy, now
         self._granted = defaultdict[str, list[Decision]](list)

@@ -10,7 +10,7 @@ from berth.core.enforcement.progress import Progress
 from berth.core.enforcement.recalls import Recalls
 from berth.core.enforcement.victims import victims
 from berth.core.model.cluster import Cluster
-from berth.core.model.decisions import Decision, Hold, Memory, Plan
+from berth.core.model.decisions import Decision, Hold, Memory, Ruling
 from berth.core.model.pods import Pod
 
 WINDOW = 60
@@ -18,7 +18,7 @@ _LONGEST_GRACE = 3600  # one pod's grace period of days must not stop all reclai
 
 
 class Supervised(NamedTuple):
-    plan: Plan
+    plan: Ruling
     progress: Progress
 
 
@@ -30,7 +30,7 @@ class Releasing(NamedTuple):
     interrupted: bool = False  # by a failure or a change of leader, so any start may be half carried out
 
 
-def supervise(cluster: Cluster, plan: Plan, before: Progress, policy: Policy, now: float) -> Supervised:
+def supervise(cluster: Cluster, plan: Ruling, before: Progress, policy: Policy, now: float) -> Supervised:
     recalls = Recalls(cluster, plan, before.watches, policy, now)
     decisions = (*plan.decisions, *(watch.recall for watch in recalls.watches.values() if watch.recall))
     quiet_until = max(before.quiet_until, _lost_holds_end(cluster, policy, now) if before.in_doubt else 0)
@@ -43,8 +43,7 @@ def supervise(cluster: Cluster, plan: Plan, before: Progress, policy: Policy, no
     if held_back:
         times += [quiet_until, min(cleared.values(), default=now) + WINDOW, now + policy.hold_slack / 2]
     return Supervised(
-        Plan(
-            plan.accounts,
+        Ruling(
             decisions,
             replace(recalls.memory, holds=tuple(holds)),
             min((time for time in times if time and time > now), default=None),

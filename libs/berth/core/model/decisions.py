@@ -65,8 +65,18 @@ class Screening(Value, frozen=True):
     crowded: frozenset[str] = frozenset()  # cannot fit unless somebody leaves
 
 
+class Shares(Value, frozen=True):
+    """The queue service's part of a session. Amounts are by resource, and then in the order of the chart."""
+
+    demand: dict[str, list[int]] = {}
+    share: dict[str, list[int]] = {}
+    owed: dict[str, list[int]] = {}
+    waiting: dict[str, tuple[str, ...]] = {}  # by queue: job ids, in their order within it
+    rejected: dict[str, Reason] = {}  # by job id: too large for the nodes or for a max
+
+
 class Accounts(Value, frozen=True, omit_defaults=False):
-    """The queue service's part of a session. Parents come before their children."""
+    """The state of every queue. Parents come before their children."""
 
     trees: tuple[TreeStatus, ...]
     queues: tuple[QueueStatus, ...]
@@ -132,11 +142,15 @@ class Memory(Value, frozen=True):
     lifting: dict[str, str] = {}  # for one session: uid -> the node to which a gated pod may be pinned by now
 
 
-class Plan(Value, frozen=True):
-    accounts: Accounts
+class Ruling(Value, frozen=True):
     decisions: tuple[Decision, ...]  # they apply in order
     memory: Memory  # to store before the decisions are published
     next_check: float | None = None  # when time alone could change a decision
 
 
+class Plan(Ruling, frozen=True, kw_only=True):
+    accounts: Accounts  # as they were before it
+
+
 NO_MEMORY = Memory()
+NO_SHARES = Shares()

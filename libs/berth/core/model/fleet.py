@@ -35,6 +35,12 @@ class Fleet:
         """Amounts in the order of `resources`. A resource that the cluster has never seen is left out."""
         return np.array([amounts.get(resource, 0) for resource in self.resources], dtype=np.int64)
 
+    def sums(self, nodes: Mask | slice = slice(None)) -> list[int]:
+        """What these nodes offer together. In halves, since the whole can be more than 64 bits hold."""
+        halves = self.allocatable >> 32, self.allocatable & (1 << 32) - 1
+        high, low = (half[:, nodes].sum(axis=1).tolist() for half in halves)
+        return [(h << 32) + rest for h, rest in zip(high, low, strict=True)]
+
     def where(self, key: Hashable, test: Callable[[Node], bool]) -> Mask:
         """The nodes that pass a test. Equal keys must mean equal tests."""
         if key not in self._masks:

@@ -1,49 +1,36 @@
-"""Use, demand, shares and order of every queue: the queue service's part of a session."""
+"""The state of every queue, for people to read."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 
 from berth.core.model.cluster import Cluster
-from berth.core.model.decisions import Accounts, Hold, Memory, QueueStatus, Screening, TreeStatus
+from berth.core.model.decisions import Accounts, Hold, Memory, QueueStatus, Screening, Shares, TreeStatus
 from berth.core.model.jobs import Job
 from berth.core.model.pods import Pod
-from berth.core.model.quantities import Resources, total
-from berth.core.model.reasons import Reason
-from berth.core.queues.admission import beyond_max
+from berth.core.model.quantities import PODS, Resources
+from berth.core.queues.chart import Chart, Column, Columns
 from berth.core.queues.check import problems
-from berth.core.queues.gangs import Roster
 from berth.core.queues.ledger import Account, Ledger
-from berth.core.queues.order import rank
-from berth.core.queues.shares import divide, positive
+from berth.core.queues.shares import divide
+from berth.core.queues.tree import judged
 
 
 def account(cluster: Cluster, screening: Screening, memory: Memory) -> Accounts:
+    return statement(cluster, divide(cluster, screening), memory)
+
+
+def statement(cluster: Cluster, shares: Shares, memory: Memory) -> Accounts:
     ledger = Ledger(cluster)
-    rejected, waiting = {}, defaultdict[str, list[Job]](list)
-    for job in sorted(cluster.waiting.values(), key=rank):
-        if (leaf := ledger.by_name.get(job.queue)) and not leaf.fault:
-            if reason := screening.rejected.get(job.id) or _too_large(job, leaf):
-                rejected[job.id] = reason
-            else:
-                waiting[job.queue].append(job)
-    asked = {name: total(p.requests for job in jobs for p in job.pending) for name, jobs in waiting.items()}
-    divide(ledger.accounts, asked)
-    held: dict[Account, Resources] = {}
+    held = defaultdict[str, Column](lambda: [0] * len(ledger.chart))
     for job, pod, _ in held_pods(cluster, memory.holds):
-        if job.queue in ledger.by_name:
-            ledger.by_name[job.queue].add(pod.requests)
-            for level in ledger.by_name[job.queue].path:
-                held[level] = total([held.get(level, {}), pod.requests])
-    lent: dict[Account, Resources] = {}
-    for parent in ledger.accounts:
-        if parent.children:
-            lent.update(zip(parent.children, _lent(parent, lent.get(parent, {})), strict=True))
+        if leaf := ledger.find(job.queue):
+            leaf.add(pod.requests)
+            for resource, amount in pod.requests.items():
+                held[resource][leaf.index] += amount
     return Accounts(
         trees=tuple(_tree_status(root) for root in ledger.roots),
-        queues=tuple(
-            [_status(a, lent[a], held.get(a), waiting.get(name)) for name, a in ledger.by_name.items()]
-        ),
-        rejected=rejected,
+        queues=tuple(_statuses(ledger, shares, {r: ledger.chart.rolled_up(own) for r, own in held.items()})),
+        rejected=shares.rejected,
         problems=tuple(problems(cluster, ledger)),
         unqueued=sum(not job.queue for job in cluster.waiting.values()),
     )
@@ -62,57 +49,54 @@ def held_pods(cluster: Cluster, holds: Iterable[Hold]) -> list[tuple[Job, Pod, s
     return found
 
 
-def _too_large(job: Job, leaf: Account) -> Reason | None:
-    if job.running or job.group_missing or not any(level.max for level in leaf.path):
-        return None
-    reasons = [
-        beyond_max(leaf, total(pod.requests for pod in pods)) for pods in Roster(job, job.pending).choices()
-    ]
-    return reasons[0] if reasons and all(reasons) else None
-
-
-def _lent(parent: Account, outside: Resources) -> list[Resources]:
-    """What each child deserves and leaves to others, scaled down to what those others really borrow."""
-    children = parent.children
-    lent: list[Resources] = [{} for _ in children]
-    for resource in sorted({r for child in children for r in child.deserved}):
-        idle, borrowed = [], outside.get(resource, 0)
-        for child, theirs in zip(children, lent, strict=True):
-            deserved = child.deserved.get(resource, 0)
-            if (used := child.used[resource]) > deserved:
-                borrowed += used - deserved
-            elif (amount := deserved - child.books(resource)) > 0:
-                idle.append((theirs, amount))
-        whole = sum([amount for _, amount in idle])
-        for theirs, amount in idle:
-            if part := amount if borrowed >= whole else amount * borrowed // whole:
-                theirs[resource] = part
-    return lent
-
-
 def _tree_status(root: Account) -> TreeStatus:
     tree = root.territory.tree
     return TreeStatus(tree.name, tree.fairness, int(root.territory.nodes.sum()), root.max)
 
 
-def _status(account: Account, lent: Resources, held: Resources | None, jobs: list[Job] | None) -> QueueStatus:
-    queue, used, deserved = account.queue, positive(account.used), account.deserved
-    return QueueStatus(
-        name=queue.name,
-        parent=account.levels[1].name,
-        tree=account.territory.tree.name,
-        open=queue.open,
-        mode=queue.mode,
-        guarantee=positive(account.guarantee) if account.guarantee else {},
-        deserved=deserved,
-        max=account.max,
-        used=used,
-        demand=account.demand,
-        share=account.share,
-        owed=account.owed,
-        borrowed={r: over for r in account.judged(used) if (over := used[r] - deserved.get(r, 0)) > 0},
-        lent=lent,
-        waiting=tuple(job.id for job in jobs) if jobs else (),
-        fault=account.fault.message if account.fault else "",
-        held=positive(held) if held else {},
+def _statuses(ledger: Ledger, shares: Shares, held_room: Columns) -> Iterator[QueueStatus]:
+    chart, using, holding = ledger.chart, ledger.now("used"), ledger.now("holds")
+    lending = {r: _lent(chart, r, using[r], holding[r]) for r in chart.deserving}
+    used, held, lent, demand, share, owed = map(
+        chart.spread, (using, held_room, lending, shares.demand, shares.share, shares.owed)
     )
+    for name, i in chart.index.items():
+        branch, path, fault = chart.branches[i], chart.paths[i], ledger.faults[i]
+        queue, deserved = branch.queue, branch.deserved
+        beyond = judged(branch.judged, tuple(used[i]))
+        yield QueueStatus(
+            name=name,
+            parent=chart.branches[path[-2]].queue.name,
+            tree=chart.tree(i),
+            open=queue.open,
+            mode=queue.mode,
+            guarantee=positive(branch.guarantee) if branch.guarantee else {},
+            deserved=deserved,
+            max=queue.max,
+            used=used[i],
+            demand=demand[i],
+            share=share[i],
+            owed=owed[i],
+            borrowed={r: over for r in beyond if (over := used[i][r] - deserved.get(r, 0)) > 0},
+            lent=lent[i],
+            waiting=shares.waiting.get(name, ()),
+            fault=fault.message if fault else "",
+            held=held[i],
+        )
+
+
+def positive(amounts: Mapping[str, int]) -> Resources:
+    """In name order, and without pod slots."""
+    return {r: amounts[r] for r in sorted(amounts) if r != PODS and amounts[r] > 0}
+
+
+def _lent(chart: Chart, resource: str, used: Column, holds: Column) -> Column:
+    """What each queue deserves and leaves to others, scaled down to what those others really borrow."""
+    deserved, guarantee = chart.column("deserved", resource), chart.column("guarantee", resource)
+    lent = [max(0, due - max(held, own)) for due, held, own in zip(deserved, holds, guarantee, strict=True)]
+    for parent, children in chart.families:
+        borrowed = lent[parent] + sum([used[i] - deserved[i] for i in children if used[i] > deserved[i]])
+        if borrowed < (idle := sum(map(lent.__getitem__, children))):
+            for i in children:
+                lent[i] = lent[i] * borrowed // idle
+    return lent

@@ -11,7 +11,7 @@ from berth.core.queues.tree import roots
 
 def problems(cluster: Cluster, ledger: Ledger) -> list[Reason]:
     """Invalid trees and queues, each cause once, and objects that could not be read."""
-    faults = {account.fault.message: account.fault for account in ledger.accounts if account.fault}
+    faults = {fault.message: fault for fault in ledger.faults if fault}
     unread = [
         Reason("unreadable", p.message, {"object": name}) for name, p in sorted(cluster.of(Problem).items())
     ]
@@ -23,11 +23,11 @@ def check(cluster: Cluster) -> list[Reason]:
     ledger = Ledger(cluster)
     found = problems(cluster, ledger)
     for name, route in sorted(cluster.of(Route).items()):
-        if route.queue and route.queue not in ledger.by_name:
+        if route.queue and route.queue not in ledger.chart.index:
             message = f"Naming rule {name} sends jobs to queue {route.queue}, which does not exist."
             found.append(Reason("missing-queue", message, {"rule": name, "queue": route.queue}))
     for job in sorted(cluster.jobs.values(), key=lambda job: job.id):
-        account = ledger.by_name.get(job.queue)
+        account = ledger.find(job.queue)
         if job.queue and not account:
             found.append(missing_queue(job))
         elif account and account.children:

@@ -2,46 +2,54 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from itertools import compress
+from functools import cache, cached_property
+from typing import Literal
+
+import numpy as np
 
 from berth.core.model.cluster import Cluster
+from berth.core.model.decisions import NO_SHARES, Shares
 from berth.core.model.fleet import Ints
-from berth.core.model.quantities import Resources, largest, total
+from berth.core.model.quantities import Resources
 from berth.core.model.reasons import Reason
+from berth.core.queues.chart import Column, Columns, chart_of, row
 from berth.core.queues.territory import Territory, pool, territories
-from berth.core.queues.tree import Branch, judged, roots
+from berth.core.queues.tree import judged
 
 
 class Account:
     """One queue, or the root of a tree, whose max is the pool."""
 
-    def __init__(self, branch: Branch, parent: "Account | None", territory: Territory, index: int) -> None:
+    def __init__(self, ledger: "Ledger", index: int, parent: "Account | None") -> None:
+        self._ledger, branch, shares = ledger, ledger.chart.branches[index], ledger.shares
         self.queue = branch.queue
         self.name = branch.queue.name
-        self.territory = territory
-        self.index = index
-        """Its place in `Ledger.accounts`. Those below it follow, up to `end`."""
-        self.end = index + 1
-        self.children: list[Account] = []
+        self.territory: Territory = parent.territory if parent else ledger.territories[branch.tree]
+        self.index, self.end = index, ledger.chart.end[index]
+        """Its place in the chart. Those below it follow, up to `end`."""
         self.levels: tuple[Account, ...] = (self, *(parent.levels if parent else ()))
         """From itself up to the root."""
         self.path = self.levels[:-1]
         """The same without the root."""
-        self.fault: Reason | None = branch.fault
-        """Its own fault, else the nearest one above it."""
-        self.guarantee, self.deserved, self.max = branch.guarantee, branch.deserved, branch.queue.max
+        self.fault = ledger.faults[index]
+        self.guarantee, self.deserved = branch.guarantee, branch.deserved
+        self.max = branch.queue.max if parent else ledger.pools[index]
         self.named = branch.judged
         """The resources in which jobs are judged here, if they request any of them."""
         self.guarded: bool = bool(parent and parent.guarded) or any(self.guarantee.values())
         """Whether it, or a queue above it, has a guarantee."""
-        self.used: Resources = defaultdict(int)
-        self.holds: Resources = defaultdict(int) if branch.guarded_below else self.used
-        self.pinned: Resources = defaultdict(int)
+        self.used: Resources = defaultdict(int, row(ledger.used, index))
+        self.holds = defaultdict(int, row(ledger.holds, index)) if branch.guarded_below else self.used
+        self.pinned: Resources = defaultdict(int, row(ledger.pinned, index))
         self.gathered: Resources = defaultdict(int)
         """Idle room kept for a gang below it that has waited too long."""
-        self.demand: Resources = {}
-        self.share: Resources = {}
-        self.owed: Resources = {}
+        self.demand, self.share, self.owed = (
+            row(c, index) for c in (shares.demand, shares.share, shares.owed)
+        )
+
+    @cached_property
+    def children(self) -> list["Account"]:
+        return list(map(self._ledger.at, self._ledger.chart.children[self.index]))
 
     @property
     def root(self) -> "Account":
@@ -75,48 +83,71 @@ class Account:
 
 
 class Ledger:
-    """The accounts of a cluster, opened with the pods that run in it. They cannot be used once it is gone."""
+    """The accounts of a cluster, opened with the pods that run in it.
 
-    def __init__(self, cluster: Cluster) -> None:
-        self.accounts: list[Account] = []
-        """Parents before their children."""
-        self.roots: list[Account] = []
-        occupancy = cluster.occupancy
-        self._used = _by_name(cluster, occupancy.used)
-        self._pinned = _by_name(cluster, occupancy.pinned)
-        self._occupied = {job.queue for job in cluster.waiting.values()} | self._used.keys()
-        for name, branch in roots(cluster).items():
-            root = self._open(branch, None, territories(cluster)[name])
-            root.max = pool(cluster, root.territory, branch)
-            self.roots.append(root)
-        self.by_name = {account.name: account for account in self.accounts if account.path}
+    A session touches few of a thousand queues. So the opening amounts are columns, and an account is made
+    when it is first asked for.
+    """
 
-    def __del__(self) -> None:
-        """Left as cycles for the collector, the accounts would take longer to free than to make."""
-        for account in self.accounts:
-            del account.levels, account.path, account.children
+    def __init__(self, cluster: Cluster, shares: Shares = NO_SHARES) -> None:
+        self.chart = chart = chart_of(cluster)
+        self.shares, self.territories = shares, territories(cluster)
+        numbers = cluster.occupancy.queues
+        self.homes: Ints = np.array([chart.index.get(name, -1) for name in numbers])
+        """The place in the chart of each queue that the occupancy knows, or -1."""
+        self.own = self._columns(cluster, cluster.occupancy.used)
+        """What each queue uses without those below it."""
+        self.used = {r: chart.rolled_up(own) for r, own in self.own.items()}
+        self.holds = self.used | {
+            r: chart.rolled_up(self.own.get(r, [0] * len(chart)), chart.column("guarantee", r))
+            for r in chart.guaranteed
+        }
+        pinned = self._columns(cluster, cluster.occupancy.pinned)
+        self.pinned = {r: chart.rolled_up(own) for r, own in pinned.items()}
+        self.pools = {
+            i: pool(cluster, self.territories[name], (i < self.homes) & (self.homes < chart.end[i]))
+            for name, i in chart.roots.items()
+        }
+        self.faults = self._faults({job.queue for job in cluster.waiting.values()})
+        """Each queue's own fault, else the nearest one above it."""
+        self.opened: list[Account] = []
+        self.at, self.of = cache(self._open), cache(lambda name: self.at(chart.index[name]))
+        self.roots = list(map(self.at, chart.roots.values()))
 
-    def _open(self, branch: Branch, parent: Account | None, territory: Territory) -> Account:
-        account = Account(branch, parent, territory, len(self.accounts))
-        self.accounts.append(account)
-        if parent and branch.children and account.name in self._occupied and not account.fault:
-            message = f"Queue {account.name} is a parent but has jobs; jobs belong in leaves."
-            account.fault = Reason("jobs-in-parent", message, {"queue": account.name})
-        account.fault = account.fault or (parent.fault if parent else territory.fault)
-        account.used |= self._used.get(account.name, ())
-        account.pinned |= self._pinned.get(account.name, ())
-        if branch.children:
-            account.children = children = [self._open(child, account, territory) for child in branch.children]
-            account.end = len(self.accounts)
-            if branch.guarded_below:
-                account.holds |= total([account.used, *(largest([c.holds, c.guarantee]) for c in children)])
-            account.used |= total([account.used, *(child.used for child in children)])
-            account.pinned |= total([account.pinned, *(child.pinned for child in children)])
+    def find(self, name: str) -> Account | None:
+        return self.of(name) if name in self.chart.index else None
+
+    def now(self, kind: Literal["used", "holds"]) -> Columns:
+        """The opening columns, with all that has been added to accounts since."""
+        columns = defaultdict[str, Column](lambda: [0] * len(self.chart))
+        columns |= {resource: column.copy() for resource, column in getattr(self, kind).items()}
+        for account in self.opened:
+            for resource, amount in getattr(account, kind).items():
+                columns[resource][account.index] = amount
+        return columns
+
+    def _open(self, index: int) -> Account:
+        path = self.chart.paths[index]
+        self.opened.append(account := Account(self, index, self.at(path[-2]) if len(path) > 1 else None))
         return account
 
+    def _columns(self, cluster: Cluster, sums: Ints) -> dict[str, Column]:
+        placed = np.zeros((len(sums), len(self.chart) + 1), dtype=np.int64)
+        placed[:, self.homes] = sums
+        return {
+            r: c.tolist() for r, c in zip(cluster.fleet.resources, placed[:, :-1], strict=True) if c.any()
+        }
 
-def _by_name(cluster: Cluster, sums: Ints) -> dict[str, Iterable[tuple[str, int]]]:
-    """The amounts of each queue that has any. Each can be read once."""
-    columns = zip(cluster.occupancy.queues, sums.T.tolist(), strict=True)
-    resources = cluster.fleet.resources
-    return {name: compress(zip(resources, c, strict=True), c) for name, c in columns if name and any(c)}
+    def _faults(self, waited_in: set[str]) -> list[Reason | None]:
+        chart, found = self.chart, dict[int, Reason | None]()
+        for i, _ in chart.families:
+            name = chart.branches[i].queue.name
+            if name and (name in waited_in or any(own[i] for own in self.own.values())):
+                message = f"Queue {name} is a parent but has jobs; jobs belong in leaves."
+                found[i] = Reason("jobs-in-parent", message, {"queue": name})
+        found |= {i: chart.branches[i].fault for i in chart.faulty}
+        found |= {i: self.territories[name].fault for name, i in chart.roots.items()}
+        faults: list[Reason | None] = [None] * len(chart)
+        for i in sorted(found):
+            faults[i : chart.end[i]] = [found[i]] * (chart.end[i] - i)
+        return faults

@@ -1,9 +1,105 @@
-"""Divides each tree's pool among its queues, in whole units."""
+"""Each tree's pool divided among its queues, and who waits for it: the queue service's part of a session."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
-from berth.core.model.quantities import PODS, Resources, largest, total
-from berth.core.queues.ledger import Account
+from berth.core.model.cluster import Cluster
+from berth.core.model.decisions import Screening, Shares
+from berth.core.model.jobs import Job
+from berth.core.model.quantities import PODS, Resources, total
+from berth.core.model.reasons import Reason
+from berth.core.queues.admission import beyond_max
+from berth.core.queues.chart import Chart, Column
+from berth.core.queues.gangs import Roster
+from berth.core.queues.ledger import Account, Ledger
+from berth.core.queues.order import rank
+
+
+def divide(cluster: Cluster, screening: Screening) -> Shares:
+    ledger = Ledger(cluster)
+    chart, rejected, waiting = ledger.chart, {}, defaultdict[int, list[Job]](list)
+    for job in sorted(cluster.waiting.values(), key=rank):
+        if (leaf := ledger.find(job.queue)) and not leaf.fault:
+            if reason := screening.rejected.get(job.id) or _too_large(job, leaf):
+                rejected[job.id] = reason
+            else:
+                waiting[leaf.index].append(job)
+    asked = {i: total(pod.requests for job in jobs for pod in job.pending) for i, jobs in waiting.items()}
+    resources = sorted({*ledger.own, *chart.guaranteed}.union(*asked.values()) - {PODS})
+    demand = {resource: _demand(ledger, resource, asked) for resource in resources}
+    split = {
+        resource: _split(ledger, resource, demand.get(resource) or [0] * len(chart))
+        for resource in sorted(set[str]().union(*ledger.pools.values()))
+    }
+    return Shares(
+        demand,
+        share={resource: share for resource, (share, _) in split.items()},
+        owed={resource: owed for resource, (_, owed) in split.items()},
+        waiting={chart.branches[i].queue.name: tuple(job.id for job in waiting[i]) for i in sorted(waiting)},
+        rejected=rejected,
+    )
+
+
+def _too_large(job: Job, leaf: Account) -> Reason | None:
+    if job.running or job.group_missing or not any(level.max for level in leaf.path):
+        return None
+    reasons = [
+        beyond_max(leaf, total(pod.requests for pod in pods)) for pods in Roster(job, job.pending).choices()
+    ]
+    return reasons[0] if reasons and all(reasons) else None
+
+
+def _demand(ledger: Ledger, resource: str, asked: Mapping[int, Resources]) -> Column:
+    chart = ledger.chart
+    demand = list(ledger.own.get(resource) or [0] * len(chart))
+    for i, amounts in asked.items():
+        demand[i] += amounts.get(resource, 0)
+    floors, caps = chart.column("guarantee", resource), chart.column("max", resource)
+    for parent, children in reversed(chart.families):
+        for i in children:
+            if demand[i] < floors[i]:
+                demand[i] = floors[i]
+            if 0 <= caps[i] < demand[i]:
+                demand[i] = caps[i]
+            demand[parent] += demand[i]
+    return demand
+
+
+def _split(ledger: Ledger, resource: str, demand: Column) -> tuple[Column, Column]:
+    """Share, and owed."""
+    chart = ledger.chart
+    share, owed = [0] * len(chart), [0] * len(chart)
+    for root, pool in ledger.pools.items():
+        share[root] = owed[root] = pool.get(resource, 0)
+    fair = {root: ledger.territories[name].tree.fairness for name, root in chart.roots.items()}
+    for parent, children in chart.families:
+        if share[parent] or owed[parent]:
+            family = _Family(chart, resource, children, demand)
+            shares, left = family.entitled(share[parent])
+            oweds = shares.copy() if owed[parent] == share[parent] else family.entitled(owed[parent])[0]
+            if left and fair[chart.paths[parent][0]]:
+                pour(left, shares, family.demand, family.weights)
+            for child, its_share, its_owed in zip(children, shares, oweds, strict=True):
+                share[child], owed[child] = its_share, its_owed
+    return share, owed
+
+
+class _Family:
+    """The children of one queue, in one resource."""
+
+    def __init__(self, chart: Chart, resource: str, children: list[int], demand: Column) -> None:
+        self._guarantee = list(map(chart.column("guarantee", resource).__getitem__, children))
+        self._deserved = list(map(chart.column("deserved", resource).__getitem__, children))
+        self.weights = list(map(chart.column("weight", resource).__getitem__, children))
+        self.demand = list(map(demand.__getitem__, children))
+        self._due = list(map(min, self.demand, self._deserved))
+
+    def entitled(self, pool: int) -> tuple[list[int], int]:
+        """The first two pourings, and what they leave."""
+        have = [0] * len(self.demand)
+        if any(self._guarantee):
+            pool = pour(pool, have, self._guarantee, self._guarantee)
+        return have, pour(pool, have, self._due, self._deserved)
 
 
 def pour(pool: int, have: list[int], targets: Sequence[int], weights: Sequence[int]) -> int:
@@ -20,65 +116,9 @@ def pour(pool: int, have: list[int], targets: Sequence[int], weights: Sequence[i
         whole = sum(weights[i] for i in thirsty)
         parts = {i: divmod(pool * weights[i], whole) for i in thirsty}
         spare = pool - sum(part for part, _ in parts.values())
-        for rank, i in enumerate(sorted(thirsty, key=lambda i: -parts[i][1])):
-            given = min(parts[i][0] + (rank < spare), targets[i] - have[i])
+        for place, i in enumerate(sorted(thirsty, key=lambda i: -parts[i][1])):
+            given = min(parts[i][0] + (place < spare), targets[i] - have[i])
             have[i] += given
             pool -= given
         thirsty = [i for i in thirsty if have[i] < targets[i]]
     return 0
-
-
-def divide(accounts: Sequence[Account], waiting: Mapping[str, Resources]) -> None:
-    """Sets demand, share and owed. `accounts` has parents first; `waiting` is what each leaf's jobs ask."""
-    for account in reversed(accounts):
-        _set_demand(account, waiting.get(account.name))
-    for account in accounts:
-        if not account.path:
-            account.share = {resource: amount for resource, amount in account.max.items() if amount}
-            account.owed = account.share.copy()
-        if account.children:
-            for resource in account.root.max:
-                _split(account, resource)
-
-
-def _set_demand(account: Account, waiting: Resources | None) -> None:
-    wanted = total([account.used, waiting]) if waiting else account.used
-    if account.children:  # what they want takes the place of what they use
-        theirs = total(child.used for child in account.children)
-        own = {resource: amount - theirs.get(resource, 0) for resource, amount in wanted.items()}
-        wanted = total([own, *(child.demand for child in account.children)])
-    if account.guarantee:
-        wanted = largest([wanted, account.guarantee])
-    if account.max and account.path:
-        wanted = {r: min(amount, account.max.get(r, amount)) for r, amount in wanted.items()}
-    account.demand = positive(wanted)
-
-
-def positive(amounts: Mapping[str, int]) -> Resources:
-    """In name order, and without pod slots."""
-    return {r: amounts[r] for r in sorted(amounts) if r != PODS and amounts[r] > 0}
-
-
-def _split(account: Account, resource: str) -> None:
-    share, owed, children = account.share.get(resource, 0), account.owed.get(resource, 0), account.children
-    if not (share or owed):
-        return
-    guarantee = [child.guarantee.get(resource, 0) for child in children]
-    deserved = [child.deserved.get(resource, 0) for child in children]
-    demand = [child.demand.get(resource, 0) for child in children]
-    due = list(map(min, demand, deserved))
-
-    def entitled(pool: int) -> tuple[list[int], int]:
-        have = [0] * len(demand)
-        pool = pour(pool, have, guarantee, guarantee) if any(guarantee) else pool
-        return have, pour(pool, have, due, deserved)
-
-    shares, left = entitled(share)
-    oweds = shares.copy() if owed == share else entitled(owed)[0]
-    if left and account.territory.tree.fairness:
-        pour(left, shares, demand, [c.queue.weights.get(resource, c.queue.weight) for c in children])
-    for child, its_share, its_owed in zip(children, shares, oweds, strict=True):
-        if its_share:
-            child.share[resource] = its_share
-        if its_owed:
-            child.owed[resource] = its_owed

@@ -12,7 +12,7 @@ from berth.core.model.quantities import PODS, Resources
 from berth.core.model.queues import Tree
 from berth.core.model.reasons import Reason
 from berth.core.model.selectors import Selector, matches
-from berth.core.queues.tree import Branch, trees
+from berth.core.queues.tree import trees
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,17 +54,16 @@ def _selected(selector: Selector, node: Node) -> bool:
     return matches(selector, node.labels)
 
 
-def pool(cluster: Cluster, territory: Territory, root: Branch) -> Resources:
+def pool(cluster: Cluster, territory: Territory, ours: Mask) -> Resources:
     """What a tree's queues share: its usable nodes less other pods there, plus what they use elsewhere.
 
     So the idle room of a cordoned node is promised to nobody, and its pods take no room from working nodes.
+    `ours` marks the tree's queues among those of the occupancy.
     """
     occupancy, allocatable, usable = cluster.occupancy, cluster.fleet.allocatable, territory.usable
-    names = [branch.queue.name for branch in root.walk() if branch is not root]
-    ours = [occupancy.queues[name] for name in names if name in occupancy.queues]
     here = occupancy.used_on(usable)[:, ours].sum(axis=1)
     staying = (allocatable - occupancy.free - occupancy.freeing)[:, usable].sum(axis=1)
     strangers, elsewhere = (staying - here).tolist(), (occupancy.used[:, ours].sum(axis=1) - here).tolist()
-    room = [sum(row) for row in allocatable[:, usable].tolist()]
+    room = cluster.fleet.sums(usable)
     amounts = sorted(zip(cluster.fleet.resources, room, strangers, elsewhere, strict=True))
     return {r: max(0, own - taken) + extra for r, own, taken, extra in amounts if r != PODS and own + extra}

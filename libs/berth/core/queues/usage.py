@@ -8,9 +8,10 @@ from berth.core.model.decisions import Accounts, QueueStatus
 from berth.core.model.jobs import Job
 from berth.core.model.quantities import Resources, total
 from berth.core.model.usage import Period, QueueUse, Usage
+from berth.core.queues.accounts import positive
+from berth.core.queues.chart import chart_of
 from berth.core.queues.gangs import Roster
-from berth.core.queues.shares import positive
-from berth.core.queues.tree import judged, roots
+from berth.core.queues.tree import judged
 
 _NOTHING = QueueUse()
 _UNWRITTEN = 15
@@ -27,7 +28,7 @@ class Sample(NamedTuple):
 
 
 def sample(cluster: Cluster, accounts: Accounts) -> dict[str, Sample]:
-    named = {branch.queue.name: branch.judged for root in roots(cluster).values() for branch in root.walk()}
+    named = {branch.queue.name: branch.judged for branch in chart_of(cluster).branches}
     samples, kept_waiting = [], set[str]()
     for status in reversed([status for status in accounts.queues if status.name in named]):
         used, since = status.used, None

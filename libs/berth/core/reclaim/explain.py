@@ -12,8 +12,9 @@ from berth.core.model.pods import Pod
 from berth.core.model.quantities import PODS, Resources, describe, total
 from berth.core.model.reasons import Reason
 from berth.core.queues import admission
-from berth.core.queues.accounts import account
+from berth.core.queues.accounts import statement
 from berth.core.queues.ledger import Account
+from berth.core.queues.shares import divide
 from berth.core.reclaim import refusals
 from berth.core.reclaim.asks import Ask
 from berth.core.reclaim.placement import Placer
@@ -32,11 +33,15 @@ def explain(cluster: Cluster, job: str, now: float, memory: Memory) -> Explanati
     """`job` is a job's or a pod's `namespace/name`, or a job id. Raises LookupError."""
     found = find_job(cluster, job)
     screening = screen(cluster)
-    planner = Planner(cluster, now, memory, screening, account(cluster, screening, memory))
-    plan, session = planner.plan, planner.session
+    shares = divide(cluster, screening)
+    planner = Planner(cluster, now, memory, screening, shares)
+    plan, session = planner.ruling, planner.session
     session.candidates.enforce(found.gated)
     decisions = tuple(decision for decision in plan.decisions if decision.job_id == found.id)
-    leaf, statuses = session.ledger.by_name.get(found.queue), {q.name: q for q in plan.accounts.queues}
+    leaf, statuses = (
+        session.ledger.find(found.queue),
+        {q.name: q for q in statement(cluster, shares, memory).queues},
+    )
     waits = any(not decision.placement for decision in decisions)
     ask = next(iter(session.choices(found)), None) if waits and leaf else None
     sparings = list(filter(None, map(Inquiry(session, ask).why, nearest(session, ask)))) if ask else []

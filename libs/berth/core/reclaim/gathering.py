@@ -95,7 +95,7 @@ class Gathering:
         ask = None if barred(session, job) else next(iter(session.choices(job)), None)
         if not ask or over_deserved(session.account(job), ask.pinned) or limitations(session, job, ask.pods):
             return None
-        queued = np.array([name in session.ledger.by_name for name in seats.queues])[seats.queue]
+        queued = (session.ledger.homes >= 0)[seats.queue]
         room = session.fleet.allocatable - seats.by_node(~queued & ~seats.leaving)
         for pod in job.running:
             if (node := session.fleet.index.get(pod.node)) is not None:

@@ -38,8 +38,7 @@ def estimate_for_queue(
 ) -> Estimate:
     """Raises LookupError for an unknown queue."""
     held = with_holds(cluster, memory)
-    ledger = Ledger(held)
-    account = ledger.by_name.get(queue)
+    account = Ledger(held).find(queue)
     if account is None:
         raise LookupError(f"there is no queue named {queue} in cluster {cluster.name}")
     check_answerable(cluster, workload.namespace)

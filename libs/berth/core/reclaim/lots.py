@@ -1,26 +1,49 @@
 """Running pods in *lots* that the queue rules treat alike: one queue, priority and set of resources."""
 
-from typing import get_args
+from itertools import repeat
+from operator import gt
 
 import numpy as np
 
+from berth.core.model.cluster import Cluster
 from berth.core.model.fleet import Ints, Mask
 from berth.core.model.quantities import PODS, Resources
-from berth.core.model.queues import Mode
+from berth.core.model.queues import Queue, Tree
+from berth.core.queues.chart import chart_of
 from berth.core.queues.ledger import Account
 from berth.core.reclaim.rules import Reach, Rules
 from berth.core.reclaim.session import Session
+
+
+class _Queues:
+    """What lots need to know of the chart, as arrays."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._chart = chart = chart_of(cluster)
+        height = max(map(len, chart.paths)) - 1
+        paths = [[*path[1:], *[-1] * (height + 1 - len(path))] for path in chart.paths]
+        self.levels: Ints = np.array(paths, dtype=np.int64).T
+        self.reclaimable: Mask = np.array([branch.queue.reclaimable for branch in chart.branches])
+        self.enforced: Mask = np.array([branch.queue.mode == "enforce" for branch in chart.branches])
+        self._named: dict[str, Mask] = {}
+
+    def named(self, resource: str) -> Mask:
+        if resource not in self._named:
+            self._named[resource] = np.array([resource in branch.judged for branch in self._chart.branches])
+        return self._named[resource]
 
 
 class Lots:
     """Lots are numbered by account, then priority. A last one holds the pods that are never chosen."""
 
     def __init__(self, session: Session) -> None:
-        self._accounts, self._fleet = session.ledger.accounts, session.fleet
-        pods, by_name = session.cluster.occupancy.seats, session.ledger.by_name
-        modes = ("enforce",) if session.candidates.enforcing else get_args(Mode)
-        sound = {name: a.index for name, a in by_name.items() if not a.fault and a.queue.mode in modes}
-        home = np.array([sound.get(name, -1) for name in pods.queues])[pods.queue]
+        self._ledger, self._fleet = session.ledger, session.fleet
+        pods, ledger = session.cluster.occupancy.seats, session.ledger
+        self._queues = queues = session.cluster.cached(_Queues, Queue, Tree)
+        sound = np.array([fault is None for fault in ledger.faults])
+        if session.candidates.enforcing:
+            sound &= queues.enforced
+        home = np.where(sound[ledger.homes], ledger.homes, -1)[pods.queue]
         columns = np.flatnonzero(pods.movable & (home >= 0) & (pods.node < len(self._fleet)))
         traits = np.vstack([pods.requests > 0, pods.mixed])[:, columns]
         order, starts = _sorted(home[columns], pods.priority[columns], traits)
@@ -47,23 +70,21 @@ class Lots:
             zip(self._home[::-1].tolist(), self._priority[::-1].tolist(), strict=True)
         )
         """The lowest priority in each account, by its index."""
-        self._first = self._home.searchsorted(np.arange(len(self._accounts) + 1)).tolist()
+        self._first = self._home.searchsorted(np.arange(len(ledger.chart) + 1)).tolist()
 
-        accounts, resources = self._accounts, self._fleet.resources
-        height = max(len(account.path) for account in accounts)
-        paths = [[level.index for level in a.path[::-1]] + [-1] * (height - len(a.path)) for a in accounts]
-        self._levels: Ints = np.array(paths, dtype=np.int64).T[:, self._home]
+        resources = self._fleet.resources
+        self._levels: Ints = queues.levels[:, self._home]
         """By height and lot: the index of its queue at that height, or -1 below its leaf."""
         requested = (pods.requests[:, sample] > 0) & (np.array(resources) != PODS)[:, None]
-        named = np.array([[r in account.named for account in accounts] for r in resources])
+        named = np.array([queues.named(r) for r in resources])
         named = named[:, self._levels] & requested[:, None]
         # A pod of a mixed gang may leave with a minimum that is judged in any resource.
         self._judged: Mask = np.where(named.any(axis=0), named, requested[:, None]) | pods.mixed[sample]
-        self._over = np.zeros((2, len(resources), len(accounts)), dtype=np.bool_)
+        self._over: Mask = self._over_at_first()
         """By line, resource and account: whether it holds more than both that line and its guarantee."""
-        self._passing = np.zeros((2, *self._judged.shape), dtype=np.bool_)
+        self._passing: Mask = self._over.take(self._levels, axis=2) & self._judged
         """By line, resource, height and lot: whether R2 and R3 might pass there."""
-        self._stale = {account for account in self._accounts if account.path}
+        self._stale: set[Account] = set()
 
     def has_juniors(self, account: Account, priority: int) -> bool:
         return self._lowest.get(account.index, priority) < priority
@@ -107,12 +128,23 @@ class Lots:
         return [self.priorities[i] for i in np.flatnonzero(np.bincount(self._rank[chosen[:-1]])).tolist()]
 
     def homes(self, chosen: Mask) -> list[Account]:
-        return [self._accounts[i] for i in np.unique(self._home[chosen[:-1]]).tolist()]
+        return [self._ledger.at(i) for i in np.unique(self._home[chosen[:-1]]).tolist()]
 
     def total(self, chosen: Mask, level: Account) -> Resources:
         """What the chosen pods under a level request together."""
         lots = self.under(level)
         return dict(zip(self._fleet.resources, (self.totals[:, lots] @ chosen[lots]).tolist(), strict=True))
+
+    def _over_at_first(self) -> Mask:
+        chart, shares, holds = self._ledger.chart, self._ledger.shares, self._ledger.now("holds")
+        over = [
+            [
+                list(map(gt, holds[r], map(max, line.get(r, repeat(0)), chart.column("guarantee", r))))
+                for r in self._fleet.resources
+            ]
+            for line in (shares.share, shares.owed)
+        ]
+        return np.asarray(np.array(over) & self._queues.reclaimable)
 
     def _refresh(self) -> None:
         if not self._stale:

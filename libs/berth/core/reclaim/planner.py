@@ -13,15 +13,18 @@ from berth.core.model.decisions import (
     Hold,
     Memory,
     Plan,
+    Ruling,
     Screening,
+    Shares,
     Verdict,
 )
 from berth.core.model.jobs import Job
 from berth.core.model.reasons import Reason
-from berth.core.queues.accounts import account
+from berth.core.queues.accounts import statement
 from berth.core.queues.gangs import is_whole
 from berth.core.queues.ledger import Account
 from berth.core.queues.order import Rota, rank
+from berth.core.queues.shares import divide
 from berth.core.reclaim.claims import FORGET
 from berth.core.reclaim.gathering import Gathering, overdue_at
 from berth.core.reclaim.granter import Granter
@@ -42,29 +45,29 @@ _RECONSIDERED = 16
 def decide(cluster: Cluster, now: float, memory: Memory = NO_MEMORY) -> Plan:
     """A whole session in one process."""
     screening = screen(cluster)
-    return plan(cluster, now, memory, screening, account(cluster, screening, memory))
+    shares = divide(cluster, screening)
+    return with_accounts(plan(cluster, now, memory, screening, shares), statement(cluster, shares, memory))
+
+
+def with_accounts(ruling: Ruling, accounts: Accounts) -> Plan:
+    return Plan(ruling.decisions, ruling.memory, ruling.next_check, accounts=accounts)
 
 
 def plan(
-    cluster: Cluster,
-    now: float,
-    memory: Memory,
-    screening: Screening,
-    accounts: Accounts,
-    slack: float = SLACK,
-) -> Plan:
-    def attempt(memory: Memory) -> Plan:
-        return Planner(cluster, now, memory, screening, accounts, slack).plan
+    cluster: Cluster, now: float, memory: Memory, screening: Screening, shares: Shares, slack: float = SLACK
+) -> Ruling:
+    def attempt(memory: Memory) -> Ruling:
+        return Planner(cluster, now, memory, screening, shares, slack).ruling
 
     return steadied(attempt, cluster, memory, now, slack)
 
 
-def plan_for(cluster: Cluster, now: float, memory: Memory, job_ids: Container[str]) -> Plan:
-    """A plan that offers room to these jobs alone. The others keep their holds, and count in the shares."""
+def plan_for(cluster: Cluster, now: float, memory: Memory, job_ids: Container[str]) -> Ruling:
+    """Offers room to these jobs alone. The others keep their holds, and count in the shares."""
     screening = screen(cluster)
-    accounts = account(cluster, screening, memory)
-    queues = (replace(q, waiting=tuple(i for i in q.waiting if i in job_ids)) for q in accounts.queues)
-    return plan(cluster, now, memory, screening, replace(accounts, queues=tuple(queues)))
+    shares = divide(cluster, screening)
+    waiting = {queue: tuple(i for i in jobs if i in job_ids) for queue, jobs in shares.waiting.items()}
+    return plan(cluster, now, memory, screening, replace(shares, waiting=waiting))
 
 
 class Planner:
@@ -76,18 +79,18 @@ class Planner:
         now: float,
         memory: Memory,
         screening: Screening,
-        accounts: Accounts,
+        shares: Shares,
         slack: float = SLACK,
     ) -> None:
         past = review(cluster, memory, now, slack)
-        self.session = session = Session(cluster, now, accounts, past.memory, slack)
+        self.session = session = Session(cluster, now, shares, past.memory, slack)
         self._pins = Pins(session, memory.lifting, past.standing)
         self._growth = Growth(session, past.memory.recalled)
         self._grants = grants = Grants(session, screening.crowded)
         self._renewals, self._hunter = Renewals(grants, past.lapsed), Hunter(grants, memory.dead_ends)
         self._granter = granter = Granter(grants, self._renewals, self._hunter, self._growth)
         self._gatherings: dict[Account, Gathering] = {}
-        self._places = {job_id: i for queue in accounts.queues for i, job_id in enumerate(queue.waiting)}
+        self._places = {job_id: i for jobs in shares.waiting.values() for i, job_id in enumerate(jobs)}
         jobs = [cluster.waiting[job_id] for job_id in self._places]
         self._turns, holds, refused = memory.turns, past.standing, list[Decision]()
         if any(job.gated for job in cluster.waiting.values()):
@@ -97,16 +100,16 @@ class Planner:
             session.candidates.enforce(True)
             sooner = [h for h in holds if h.decision.verdict == "start" or not is_advice(cluster, h)]
             self._serve(sooner, [job for job in jobs if job.gated or job.id not in advised])
-            holds, refused = later, list(self._refusals(accounts, gated=True))
+            holds, refused = later, list(self._refusals(gated=True))
             granter.turn_to_advice()
         self._serve(holds, [job for job in jobs if not job.gated])
-        refused += self._refusals(accounts, gated=False)
+        refused += self._refusals(gated=False)
         turns = {root.territory.tree.name: g.turn for root, g in self._gatherings.items() if g.turn}
         memory = replace(
             past.memory, holds=tuple(grants.holds), turns=turns, dead_ends=self._hunter.dead_ends
         )
         decisions = (*(hold.decision for hold in grants.holds), *self._growth.decisions, *refused)
-        self.plan = Plan(accounts, decisions, memory, min(self._deadlines(memory, jobs), default=None))
+        self.ruling = Ruling(decisions, memory, min(self._deadlines(memory, jobs), default=None))
 
     def _serve(self, holds: Sequence[Hold], jobs: Sequence[Job]) -> None:
         session, granter = self.session, self._granter
@@ -162,12 +165,12 @@ class Planner:
                 rota.refresh(changed)
         return len(self._grants.holds) > before
 
-    def _refusals(self, accounts: Accounts, *, gated: bool) -> Iterator[Decision]:
+    def _refusals(self, *, gated: bool) -> Iterator[Decision]:
         session, refusals = self.session, Refusals(self.session)
         for job in sorted(session.cluster.waiting.values(), key=lambda job: (job.queue, rank(job))):
             if job.gated != gated or not job.queue or not session.backlog(job):
                 continue
-            if rejection := accounts.rejected.get(job.id):
+            if rejection := session.ledger.shares.rejected.get(job.id):
                 yield _refusal(job, "reject", [rejection])
                 continue
             if own := next((g for g in self._gatherings.values() if g.is_for(job)), None):

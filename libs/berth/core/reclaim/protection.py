@@ -36,8 +36,8 @@ class Candidates:
         self._cluster, self._ledger, self._now, self._refused = cluster, ledger, now, refused
         self.enforcing = False
         """Whether the claims being made are those that berth carries out itself."""
-        rows = zip(cluster.fleet.resources, cluster.fleet.allocatable.tolist(), strict=True)
-        totals = {resource: sum(row) for resource, row in rows if resource != PODS and any(row)}
+        offered = zip(cluster.fleet.resources, cluster.fleet.sums(), strict=True)
+        totals = {resource: amount for resource, amount in offered if resource != PODS and amount}
         self.scale = math.lcm(*totals.values())
         self.weights = {r: self.scale // totals[r] if r in totals else 0 for r in cluster.fleet.resources}
         """A pod's size sums its fractions of the cluster's resources, times `scale` to keep ties exact."""
@@ -52,7 +52,7 @@ class Candidates:
         """None for a pod that is not running, or is in no queue."""
         if id(pod) not in self._made:
             job = self._cluster.jobs.get(pod.job_id) if pod.node and pod.phase == "active" else None
-            account = job and self._ledger.by_name.get(job.queue)
+            account = job and self._ledger.find(job.queue)
             self._made[id(pod)] = self._make(pod, job, account) if job and account else None
         return self._made[id(pod)]
 

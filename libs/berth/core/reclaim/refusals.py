@@ -38,7 +38,7 @@ OUT_OF_WORK = Reason(
 
 def barred(session: Session, job: Job) -> Reason | None:
     """What stops a job before any room is looked at, A1 included."""
-    account = session.ledger.by_name.get(job.queue)
+    account = session.ledger.find(job.queue)
     if account is None:
         return missing_queue(job)
     if account.fault:

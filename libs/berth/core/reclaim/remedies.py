@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from berth.core.model.base import Record
 from berth.core.model.cluster import Cluster, Ref, ref
-from berth.core.model.decisions import Memory, Plan
+from berth.core.model.decisions import Memory, Ruling
 from berth.core.model.phrases import plural, some
 from berth.core.model.pods import Group, Pod
 from berth.core.model.policies import Budget
@@ -37,7 +37,7 @@ class Change(NamedTuple):
 
 
 def remedies(
-    session: Session, ask: Ask, sparings: Sequence[Sparing], memory: Memory, plan: Plan
+    session: Session, ask: Ask, sparings: Sequence[Sparing], memory: Memory, plan: Ruling
 ) -> list[Reason]:
     """Patience comes first, then settings, then the job itself, then other people's jobs and new nodes."""
     ideas = _Ideas(session, ask, sparings)
@@ -67,13 +67,14 @@ def remedies(
 
 
 def _proven(
-    session: Session, ask: Ask, changes: Sequence[Change], memory: Memory, plan: Plan
+    session: Session, ask: Ask, changes: Sequence[Change], memory: Memory, plan: Ruling
 ) -> Reason | None:
     cluster, job = session.cluster, ask.job
     for change in changes:
         cluster = cluster.updated(change.put, change.drop)
     delay = max(change.delay for change in changes)
     now = session.now + delay
+    after: Ruling
     if len(cluster.waiting) <= _RIVALS:
         after, aside = decide(cluster, now, _prolonged(memory, delay)), ""
     else:

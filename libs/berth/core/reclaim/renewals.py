@@ -8,7 +8,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from berth.core.model.cluster import Cluster
-from berth.core.model.decisions import Hold, Memory, Plan
+from berth.core.model.decisions import Hold, Memory, Ruling
 from berth.core.model.fleet import Ints
 from berth.core.model.jobs import Job
 from berth.core.queues.accounts import held_pods
@@ -20,8 +20,8 @@ from berth.core.reclaim.trial import Claim
 
 
 def steadied(
-    plan: Callable[[Memory], Plan], cluster: Cluster, memory: Memory, now: float, slack: float
-) -> Plan:
+    plan: Callable[[Memory], Ruling], cluster: Cluster, memory: Memory, now: float, slack: float
+) -> Ruling:
     """Advice lapses only so that another job can have its turn. If none gains by that, it stands as it was.
 
     Decisions lean on those before them, so to give them again in another order can change them.
@@ -44,7 +44,7 @@ def steadied(
     return kept if _served(made) <= _served(kept) else made
 
 
-def _served(plan: Plan) -> set[str]:
+def _served(plan: Ruling) -> set[str]:
     return {hold.decision.job_id for hold in plan.memory.holds}
 
 

@@ -7,9 +7,9 @@ from berth.core.model.decisions import Screening
 from berth.core.model.quantities import Resources, describe
 from berth.core.model.reasons import Reason
 from berth.core.packing.neighbours import Neighbours
+from berth.core.queues.chart import chart_of
 from berth.core.queues.gangs import Roster
 from berth.core.queues.territory import Territory, territories
-from berth.core.queues.tree import roots
 from berth.core.reclaim.asks import Ask, Asks
 from berth.core.reclaim.placement import Placer, might_fit
 from berth.core.reclaim.shortage import shortage
@@ -18,15 +18,13 @@ from berth.core.reclaim.work import Work
 
 def screen(cluster: Cluster) -> Screening:
     """Nodes that are cordoned or not ready count as there: a reboot is no reason to reject a job."""
-    land = territories(cluster)
-    homes = {branch.queue.name: land[tree] for tree, root in roots(cluster).items() for branch in root.walk()}
+    land, chart = territories(cluster), chart_of(cluster)
     sieve, rejected, crowded = _Sieve(cluster), {}, set()
     for job in cluster.waiting.values():
-        if job.queue and job.queue in homes and not job.running and not job.group_missing:
-            asks = [
-                sieve.asks.make(job, pods, homes[job.queue]) for pods in Roster(job, job.pending).choices()
-            ]
-            findings = [sieve.judge(ask, homes[job.queue]) for ask in asks]
+        if job.queue in chart.index and not job.running and not job.group_missing:
+            home = land[chart.tree(chart.index[job.queue])]
+            asks = [sieve.asks.make(job, pods, home) for pods in Roster(job, job.pending).choices()]
+            findings = [sieve.judge(ask, home) for ask in asks]
             if findings and all(reason for _, reason in findings) and (reason := findings[0][1]):
                 rejected[job.id] = reason
             elif not any(fits for fits, _ in findings):

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from berth.core.model.cluster import Cluster
-from berth.core.model.decisions import Accounts, Memory
+from berth.core.model.decisions import Memory, Shares
 from berth.core.model.jobs import Job
 from berth.core.model.pods import Pod
 from berth.core.model.policies import Budget
@@ -23,15 +23,10 @@ from berth.core.reclaim.reprisals import spared_by
 class Session:
     """*Later* is once terminating pods and victims have gone. A start needs its room both now and later."""
 
-    def __init__(
-        self, cluster: Cluster, now: float, accounts: Accounts, memory: Memory, slack: float
-    ) -> None:
+    def __init__(self, cluster: Cluster, now: float, shares: Shares, memory: Memory, slack: float) -> None:
         self.cluster, self.fleet, self.now, self._cool_downs = cluster, cluster.fleet, now, memory.cool_downs
         self.slack, self._evictors = slack, memory.evictors
-        self.ledger = Ledger(cluster)
-        for status in accounts.queues:
-            account = self.ledger.by_name[status.name]
-            account.demand, account.share, account.owed = status.demand, status.share, status.owed
+        self.ledger = Ledger(cluster, shares)
         self.free_now = cluster.occupancy.free.copy()
         self.free_later = self.free_now + cluster.occupancy.freeing
         self.near_now, self.near_later = Neighbours(cluster, leaving=True), Neighbours(cluster, leaving=False)
@@ -60,7 +55,7 @@ class Session:
             self.seat(pod, self.fleet.index[pod.node])
 
     def account(self, job: Job) -> Account:
-        return self.ledger.by_name[job.queue]
+        return self.ledger.of(job.queue)
 
     def running(self, job: Job) -> Sequence[Pod]:
         return self._running.get(job.id, job.running)
@@ -183,8 +178,4 @@ class Session:
 
 
 def _scarcity(root: Account) -> dict[str, float]:
-    return {
-        r: sum(child.demand.get(r, 0) for child in root.children) / size
-        for r, size in root.max.items()
-        if size
-    }
+    return {r: root.demand.get(r, 0) / size for r, size in root.max.items() if size}

@@ -32,9 +32,11 @@ class Feed:
     """For one sync, which lists once and then watches."""
 
     def __init__(self, records: Iterable[Record]) -> None:
-        self._listed: dict[str, list[Record]] = defaultdict(list)
+        listed: dict[str, list[Record]] = defaultdict(list)
         for record in records:
-            self._listed[PATHS[type(record)]].append(record)
+            listed[PATHS[type(record)]].append(record)
+        self._listed = listed
+        self._items = {path: list(map(raw, found)) for path, found in listed.items()}
         self._watches: dict[str, asyncio.Queue[bytes]] = defaultdict(lambda: asyncio.Queue(4))
 
     async def send(self, lines: Lines) -> None:
@@ -66,9 +68,9 @@ class Feed:
         if "watch" in request.query:
             return await self._watch(request)
         start = int(request.query.get("continue", 0))
-        end, records = start + int(request.query.get("limit", 0)), self._listed[request.path]
+        end, records = start + int(request.query.get("limit", 0)), self._items.get(request.path, [])
         metadata = json.dumps({"resourceVersion": "1", "continue": str(end) if end < len(records) else ""})
-        items = b",".join(map(raw, records[start:end]))
+        items = b",".join(records[start:end])
         return web.Response(body=b'{"metadata":%s,"items":[%s]}' % (metadata.encode(), items))
 
     async def _watch(self, request: web.BaseRequest) -> web.StreamResponse:

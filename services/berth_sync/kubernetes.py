@@ -39,6 +39,10 @@ class Kubernetes(Source):
         reading = self._behind and f"sync is still reading {', '.join(sorted(self._behind)[:3])}"
         return self._outage or reading or ""
 
+    @property
+    def unsent(self) -> int:
+        return self._catalog.pending
+
     def changes(self) -> tuple[list[AnyRecord], list[Ref]]:
         put, drop = self._catalog.changes()
         return cast(list[AnyRecord], put), drop

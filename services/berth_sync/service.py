@@ -32,6 +32,7 @@ log = logging.getLogger(__name__)
 _BATCH = 0.05  # seconds for which changes gather
 _HEARTBEAT = 1.0
 _MOST_RECORDS = 10_000  # in one change
+_EARLY_RECORDS = 4000  # during the first reading, replicas take in so many while sync reads on
 
 
 async def run(settings: SyncSettings) -> None:
@@ -54,9 +55,9 @@ async def _source(settings: SyncSettings) -> Source:
     return Kubernetes(settings.kubeconfig, settings.context)
 
 
-def _change(revision: Revision, put: Sequence[AnyRecord], drop: Sequence[Ref]) -> Change:
+def _filled(change: Change, put: Sequence[AnyRecord], drop: Sequence[Ref]) -> Change:
     many = len(put) + len(drop) > _MOST_RECORDS
-    return Change(revision) if many else Change(revision, sheets(put), tuple(drop))
+    return change if many else replace(change, put=sheets(put), drop=tuple(drop))
 
 
 class Publisher:
@@ -108,25 +109,26 @@ class Publisher:
             await self._source.look()
         return answer(await self._vouch(), True)
 
-    async def _snapshot(self, _: SnapshotQuestion) -> Answer[list[bytes]]:
+    async def _snapshot(self, question: SnapshotQuestion) -> Answer[list[bytes]]:
         """Replicas that start together share the work of one."""
         async with self._paging:
-            basis = await self._vouch()
+            basis = await self._vouch(early=question.early)
             if self._pages is None or self._pages.revision != basis.revision:
                 self._pages = answer(basis, await asyncio.to_thread(paged, list(self._records.values())))
             return self._pages
 
-    async def _vouch(self) -> Basis:
+    async def _vouch(self, *, early: bool = False) -> Basis:
         await self._flush()
         self._lease.check()
-        if self._source.fault or self._revision is None:
+        if (self._source.fault and (self._ready or not early)) or self._revision is None:
             raise StaleError(f"the state of cluster {self._cluster} is stale: {self._source.fault}")
         return Basis(self._cluster, self._revision, 0)
 
     async def _flush(self) -> None:
         async with self._sending:
             fault = self._source.fault
-            put, drop = ((), ()) if fault else self._source.changes()
+            early = bool(fault) and not self._ready and self._source.unsent >= _EARLY_RECORDS
+            put, drop = ((), ()) if fault and not early else self._source.changes()
             for key in drop:
                 self._records.pop(key, None)
             self._records.update((ref(record), record) for record in put)
@@ -141,7 +143,7 @@ class Publisher:
                 attributes = {"berth.cluster": self._cluster, "berth.revision": str(self._revision)}
                 root = telemetry.context_of(None)
                 with telemetry.tracer.start_as_current_span("change", root, SpanKind.PRODUCER, attributes):
-                    await self._send(_change(self._revision, put, drop))
+                    await self._send(_filled(Change(self._revision, fault=fault, early=early), put, drop))
             elif fault != self._sent_fault or time.monotonic() - self._sent >= _HEARTBEAT:
                 await self._send(Change(self._revision, fault=fault))
 
@@ -149,7 +151,7 @@ class Publisher:
         """A change too large for one message goes without its records: replicas see a gap, and reload."""
         parts, headers = await codec.pack(codec.encode(change), self._bus.message_limit)
         if len(parts) != 1:
-            parts, headers = [codec.encode(Change(change.revision))], {}
+            parts, headers = [codec.encode(replace(change, put=(), drop=()))], {}
         self._lease.check()
         if change.put or change.drop:
             headers |= telemetry.carrier()

@@ -17,6 +17,11 @@ class Source(ABC):
     def fault(self) -> str:
         """Why the state is not complete and current; empty when it is."""
 
+    @property
+    def unsent(self) -> int:
+        """The records that `changes` would give despite a fault."""
+        return 0
+
     @abstractmethod
     def changes(self) -> tuple[Sequence[AnyRecord], Sequence[Ref]]:
         """The records put and dropped since the last call."""

@@ -17,10 +17,12 @@ class Change(Value, frozen=True):
     put: tuple[Sheet, ...] = ()
     drop: tuple[Ref, ...] = ()
     fault: str = ""  # why sync cannot vouch for the state
+    early: bool = False  # that is because it has not read all of the cluster yet
 
 
 class SnapshotQuestion(Question, frozen=True):
     service, topic = "sync", "snapshot"
+    early: bool = False  # what has been read so far will do
 
 
 class HeadQuestion(Question, frozen=True):

@@ -39,6 +39,7 @@ class _Arrival(NamedTuple):
     revision: Revision
     edits: Edits
     fault: str
+    early: bool
     headers: Headers
     time: float
 
@@ -56,12 +57,10 @@ class Replica:
         self._vouched = 0.0
         self._fault = ""
         self._loading = False
+        self.loaded = False
+        """Whether it has had all of the state. Until then it may have a part, and a fault that says so."""
         self._arrivals: deque[_Arrival] = deque(maxlen=_BACKLOG)
         self._arrived, self._advanced = asyncio.Event(), asyncio.Event()
-
-    @property
-    def loaded(self) -> bool:
-        return bool(self._revision.epoch)
 
     @property
     def age(self) -> float:
@@ -135,7 +134,9 @@ class Replica:
             log.warning("ignoring a message on %s", error)
             return
         self._arrivals.append(
-            _Arrival(change.revision, edits, change.fault, message.headers or {}, time.monotonic())
+            _Arrival(
+                change.revision, edits, change.fault, change.early, message.headers or {}, time.monotonic()
+            )
         )
         self._arrived.set()
 
@@ -160,6 +161,12 @@ class Replica:
             self._vouched = self._vouched if fault else max(self._vouched, arrivals[-1].time)
         elif not fault:
             await self._reload()
+        elif arrivals[-1].early and not self.loaded and arrivals[-1].revision.epoch != self._revision.epoch:
+            self._fault = fault
+            await self._reload(early=True)
+        if not (fault or self.loaded):
+            self.loaded = True
+            log.info("loaded cluster %s at revision %s", self.name, self._revision)
         recovered, self._fault = self._fault and not fault, fault
         if recovered:
             self.on_change({})
@@ -193,14 +200,15 @@ class Replica:
             self._revision = step.revision
             self.on_change(step.headers)
 
-    async def _reload(self) -> None:
+    async def _reload(self, *, early: bool = False) -> None:
         """The old state serves until the whole of the new one is in place."""
-        snapshot = await ask(self._bus, self.name, SnapshotQuestion(), list[bytes])
+        snapshot = await ask(self._bus, self.name, SnapshotQuestion(early), list[bytes])
         vouched = time.monotonic()
         self._cluster = await asyncio.to_thread(_replaced, self._cluster, snapshot.result)
         self._revision, self._vouched = snapshot.revision, vouched
         self._undo, self._undoable = deque(), 0
-        log.info("loaded cluster %s at revision %s", self.name, self._revision)
+        if self.loaded:
+            log.info("loaded cluster %s again, at revision %s", self.name, self._revision)
         self.on_change({})
 
 

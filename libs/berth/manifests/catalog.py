@@ -101,6 +101,11 @@ class Catalog:
     def objects(self) -> dict[Identity, Facts]:
         return {(*kind, *key): facts for kind, found in self._facts.items() for key, facts in found.items()}
 
+    @property
+    def pending(self) -> int:
+        """About how many records `changes` would put."""
+        return len(self._after)
+
     def changes(self) -> tuple[list[Record], list[Ref]]:
         """The records to put and those to drop since the last call."""
         if self._stale:

@@ -21,10 +21,12 @@ from benchmarks.synthetic import Synthetic, shape
 from benchmarks.traffic import JOBS_A_SECOND, Traffic
 from berth.bus.tasks import race
 from berth.client import Client, connect
+from berth.core.model.nodes import Node
+from berth.core.model.pods import Pod
 from berth.core.model.workloads import Component, Container, Sizing, Workload
 from tests.support.servers import BERTH, Nats, Process
 
-PARTS = ("cold", "throughput", "latency", "soak", "estimators", "clusters")
+PARTS = ("cold", "throughput", "latency", "soak", "estimators", "stream", "clusters")
 REPLICAS = ("estimator", "queues", "arbiter")
 WORKLOAD = Workload(
     "ml",
@@ -34,6 +36,12 @@ WORKLOAD = Workload(
         Component("worker", 4, Sizing((Container(requests=shape(4, 1)),))),
     ),
 )
+GIANT_SIZE = shape(1000)
+GIANT = Workload("ml", "giant", (Component("only", 1, Sizing((Container(requests=GIANT_SIZE),))),))
+
+
+def _stolen() -> float:
+    return int(Path("/proc/stat").read_text().split()[8]) / os.sysconf("SC_CLK_TCK")
 
 
 class Services:
@@ -49,6 +57,10 @@ class Services:
         self._processes[name] = self._stack.enter_context(Process(command, self.folder / f"{name}.log"))
         return self._processes[name]
 
+    def stop_all_but(self, *names: str) -> None:
+        for name in self._processes.keys() - names:
+            self._processes.pop(name).stop()
+
     def cpu(self, name: str) -> float:
         fields = self._proc(name, "stat").rpartition(")")[2].split()
         return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
@@ -59,7 +71,9 @@ class Services:
     @contextmanager
     def measuring(self, *names: str) -> Iterator[None]:
         before = {name: self.cpu(name) if name in self._processes else 0 for name in names}
+        stolen = _stolen()
         yield
+        print(f"  taken by the host from this machine's cores: {_stolen() - stolen:.1f} s")
         print("  CPU:", ", ".join(f"{name} {self.cpu(name) - before[name]:.1f} s" for name in names))
         print("  peak:", ", ".join(f"{name} {self.megabytes(name, 'VmHWM'):.0f} MB" for name in names))
         for name in names:
@@ -82,8 +96,28 @@ async def cold(services: Services, client: Client) -> None:
 
 
 async def throughput(traffic: Traffic, changes: int) -> None:
-    rate = changes / await traffic.burst(changes)
+    rate = changes / await traffic.burst(changes, traffic.one_decision)
     print(f"{changes} pod changes, up to a decision on the last: {rate:.0f} a second (target 10000)")
+
+
+async def stream(services: Services, client: Client, traffic: Traffic, changes: int) -> None:
+    """Sync and one replica have a core each, as every service would in a cluster."""
+
+    async def fitting() -> int | None:
+        return (await client.estimate([GIANT], clusters=["default"])).estimates[0].sets
+
+    async def one_answer() -> None:
+        await traffic.add([Pod("ml", "giant", GIANT_SIZE, "giant")])
+        while await fitting():  # noqa: ASYNC110
+            await asyncio.sleep(0.1)
+
+    services.stop_all_but("sync", "estimator")
+    await traffic.add([Node("giant", GIANT_SIZE)])
+    while not await fitting():  # noqa: ASYNC110
+        await asyncio.sleep(0.1)
+    with services.measuring("sync", "estimator"):
+        rate = changes / await traffic.burst(changes, one_answer)
+        print(f"the same with sync and the estimator alone, up to an answer: {rate:.0f} a second")
 
 
 async def latency(traffic: Traffic, seconds: float) -> None:
@@ -151,6 +185,8 @@ async def one_cluster(services: Services, client: Client, args: argparse.Namespa
                 await parts[part]()
         if "estimators" in args.part:
             await estimators(services, client)
+        if "stream" in args.part:
+            await stream(services, client, traffic, args.changes)
 
     async with traffic.feed.serving(services.folder / "kubeconfig"):
         with services.measuring("sync", *REPLICAS):
@@ -199,7 +235,7 @@ def main() -> None:
     parser.add_argument("--data", type=Path, help="not needed: the cluster is generated")
     parser.add_argument("--part", nargs="+", choices=PARTS, default=PARTS, help="default: all")
     parser.add_argument("--nodes", type=int, default=5_000, help="each with 30 pods")
-    parser.add_argument("--changes", type=int, default=300_000, help="for throughput")
+    parser.add_argument("--changes", type=int, default=300_000, help="for throughput and stream")
     parser.add_argument("--seconds", type=float, default=60, help="for latency")
     parser.add_argument("--soak", type=float, default=600, metavar="SECONDS")
     parser.add_argument("--clusters", type=int, default=100)

@@ -5,7 +5,7 @@ import itertools
 import random
 import time
 from collections import Counter, deque
-from collections.abc import AsyncIterable, Iterator
+from collections.abc import AsyncIterable, Awaitable, Callable, Iterable, Iterator
 
 from msgspec.structs import replace
 
@@ -38,8 +38,8 @@ class Traffic:
         self._arrivals: deque[tuple[float, str]] = deque()
         self._undecided: dict[str, float] = {}
 
-    async def burst(self, changes: int) -> float:
-        """As fast as sync reads them. Returns the seconds until a job that follows the last is decided.
+    async def burst(self, changes: int, last: Callable[[], Awaitable[None]]) -> float:
+        """As fast as sync reads them. Returns the seconds until `last`, which follows them, has returned.
 
         They are written out beforehand, since that is the API server's work.
         """
@@ -50,9 +50,15 @@ class Traffic:
         began = time.monotonic()
         while batches:
             await self.feed.send(batches.popleft())
+        await last()
+        return time.monotonic() - began
+
+    async def one_decision(self) -> None:
         await self._arrive()
         await self._settle()
-        return time.monotonic() - began
+
+    async def add(self, records: Iterable[Record]) -> None:
+        await self._send([("ADDED", record) for record in records])
 
     async def steady(self, rate: int, seconds: float) -> None:
         began, before, jobs = time.monotonic(), self.changes, 0
@@ -92,7 +98,7 @@ class Traffic:
         job = records[0].key.partition("/")[2]
         self._jobs[job], self._undecided[job] = records, time.monotonic()
         self._arrivals.append((time.monotonic(), job))
-        await self._send([("ADDED", record) for record in records])
+        await self.add(records)
 
     def _replacements(self, count: int) -> Iterator[tuple[str, Record]]:
         for _ in range(count):

@@ -32,7 +32,7 @@ log = logging.getLogger(__name__)
 _BATCH = 0.05  # seconds for which changes gather
 _HEARTBEAT = 1.0
 _MOST_RECORDS = 10_000  # in one change
-_EARLY_RECORDS = 4000  # during the first reading, replicas take in so many while sync reads on
+_EARLY_RECORDS = 6000  # during the first reading, replicas take in so many while sync reads on
 
 
 async def run(settings: SyncSettings) -> None:

@@ -2,14 +2,16 @@
 
 import zlib
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, lru_cache
 from itertools import count
+from operator import attrgetter
 from sys import intern
-from typing import Any, get_args
+from types import GenericAlias
+from typing import Any, NamedTuple, get_args
 
 from msgspec import NODEFAULT, Raw
-from msgspec.structs import astuple, fields
+from msgspec.structs import fields
 
 from berth.bus import codec
 from berth.bus.errors import BadRequestError
@@ -42,7 +44,7 @@ def sheets(records: Iterable[AnyRecord]) -> tuple[Sheet, ...]:
 def records(sheet: Sheet, place: str) -> list[AnyRecord]:
     if (kind := KINDS.get(sheet.record)) is None:
         raise BadRequestError(f"{place}: unknown record {sheet.record[:60]!r}")
-    columns = [_column(sheet, *field, f"{place}: {sheet.record}.{field[0]}") for field in _fields(kind)]
+    columns = [_column(sheet, field, place) for field in _fields(kind)]
     size = max(map(len, columns))
     if any(len(column) not in (1, size) for column in columns):
         raise BadRequestError(f"{place}: the columns of {sheet.record} differ in length")
@@ -61,18 +63,30 @@ def unpaged(pages: Iterable[bytes], place: str) -> Iterator[AnyRecord]:
             yield from records(sheet, place)
 
 
+class _Field(NamedTuple):
+    name: str
+    of: Callable[[AnyRecord], Any]
+    column: Any  # the type of a list of them
+    default: Any
+
+
 @cache
-def _fields(kind: type[AnyRecord]) -> list[tuple[str, Any, Any]]:
-    """The name, the type of its column, and the default."""
+def _fields(kind: type[AnyRecord]) -> list[_Field]:
     return [
-        (f.encode_name, list[f.type], f.default if f.default_factory is NODEFAULT else f.default_factory())  # type: ignore[name-defined]
-        for f in fields(kind)
+        _Field(
+            field.encode_name,
+            attrgetter(field.name),
+            GenericAlias(list, field.type),
+            field.default if field.default_factory is NODEFAULT else field.default_factory(),
+        )
+        for field in fields(kind)
     ]
 
 
 def _sheet(kind: type[AnyRecord], found: Sequence[AnyRecord]) -> Sheet:
     columns, picks = {}, {}
-    for (name, _, default), values in zip(_fields(kind), zip(*map(astuple, found), strict=True), strict=True):
+    for name, of, _, default in _fields(kind):
+        values = tuple(map(of, found))
         if values[0] == values[-1] and values.count(values[0]) == len(values):
             if values[0] == default:
                 continue
@@ -86,11 +100,13 @@ def _sheet(kind: type[AnyRecord], found: Sequence[AnyRecord]) -> Sheet:
     return Sheet(kind.__name__, columns, picks)
 
 
-def _column(sheet: Sheet, name: str, kind: Any, default: Any, place: str) -> list[Any]:
-    if name not in sheet.columns:
-        if default is NODEFAULT:
-            raise BadRequestError(f"{place}: missing")
+def _column(sheet: Sheet, field: _Field, place: str) -> list[Any]:
+    name, _, kind, default = field
+    if name not in sheet.columns and default is not NODEFAULT:
         return [default]
+    place = f"{place}: {sheet.record}.{name}"
+    if name not in sheet.columns:
+        raise BadRequestError(f"{place}: missing")
     values: list[Any] = codec.decode(sheet.columns[name], kind, place)
     if name not in _UNIQUE:
         values = [intern(value) if type(value) is str else _shared(value) for value in values]

@@ -1,6 +1,7 @@
 """Raw calls to the API server. kubernetes-asyncio does the credentials; its models are too slow."""
 
 import asyncio
+import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Container
 from contextlib import aclosing, asynccontextmanager, suppress
 from functools import partial
@@ -16,6 +17,7 @@ from berth.bus.errors import BadRequestError, UnavailableError
 
 PAGE = 500
 _WATCH_SECONDS = 300
+_OPENING = re.compile(rb'{"type":"([A-Z]+)","object":')
 
 
 class RefusedError(UnavailableError):
@@ -203,15 +205,22 @@ async def open_api(kubeconfig: str, context: str = "") -> AsyncIterator[Api]:
 
 
 async def _events(response: aiohttp.ClientResponse) -> AsyncIterator[list[WatchEvent]]:
-    rest, decoder = b"", msgspec.json.Decoder(WatchEvent)
+    rest = b""
     async for chunk in response.content.iter_any():
-        lines, _, rest = (rest + chunk).rpartition(b"\n")
-        events = decoder.decode_lines(lines)
+        *lines, rest = (rest + chunk).split(b"\n")
+        events = [_event(line) for line in lines if line and not line.isspace()]
         if failure := next((event for event in events if event.type == "ERROR"), None):
             status = msgspec.json.decode(failure.object, type=_Status)
             raise RefusedError(status.code, status.message)
         if events:
             yield events
+
+
+def _event(line: bytes) -> WatchEvent:
+    """A line as the API server writes it is cut apart, which saves a pass over the whole object."""
+    if (opening := _OPENING.match(line)) and line.endswith(b"}}"):
+        return WatchEvent(opening[1].decode(), msgspec.Raw(line[opening.end() : -1]))
+    return msgspec.json.decode(line, type=WatchEvent)
 
 
 def _message(body: bytes) -> str:

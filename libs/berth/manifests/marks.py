@@ -73,7 +73,7 @@ def evicted_at(meta: Meta) -> float | None:
     return timestamp(meta.annotations.get(_EVICTED_AT, ""), f"metadata.annotations.{_EVICTED_AT}")
 
 
-class PodMarks(NamedTuple):
+class Marks(NamedTuple):
     queue: str = ""
     preemptible: bool | None = None
     within: str = ""
@@ -81,14 +81,14 @@ class PodMarks(NamedTuple):
     evicted_at: float | None = None
 
 
-_UNMARKED = PodMarks()
+_UNMARKED = Marks()
 _RARE = frozenset((*_PREEMPTIBLE, KOORDINATOR + "preemptible", *_WITHIN, _GANG_GROUPS, _EVICTED_AT))
 
 
-def of_pod(meta: Meta) -> PodMarks:
+def of(meta: Meta) -> Marks:
     if _RARE.isdisjoint(meta.labels) and _RARE.isdisjoint(meta.annotations):
-        return PodMarks(name) if (name := meta.first(_QUEUE)[1]) else _UNMARKED
-    return PodMarks(queue(meta), preemptible(meta), within(meta), linked(meta), evicted_at(meta))
+        return Marks(name) if (name := meta.first(_QUEUE)[1]) else _UNMARKED
+    return Marks(queue(meta), preemptible(meta), within(meta), linked(meta), evicted_at(meta))
 
 
 def owner(manifest: Manifest) -> list[Owner]:
@@ -102,15 +102,16 @@ def owner(manifest: Manifest) -> list[Owner]:
 def group(manifest: Manifest, job: str, rank: int, **fields: Any) -> Group:
     """A Group of `fields` and of what the object's metadata says."""
     meta = manifest.meta
-    marked: dict[str, Any] = {
-        "queue": queue(meta, fields.pop("queue", "")),
-        "within": within(meta) or fields.pop("within", ""),
-        "dormant": fields.pop("dormant", False) or bool(meta.deletion_timestamp),
-        "labels": meta.labels,
-        "preemptible": preemptible(meta),
-        "linked": linked(meta),
-        "created": meta.created,
-        "evicted_at": evicted_at(meta),
-        "owner": meta.owner,
-    }
-    return Group(manifest.id, job, rank, **fields | marked)
+    marked = of(meta)
+    fields["queue"] = queue(meta, fields["queue"]) if fields.get("queue") else marked.queue
+    fields["within"] = marked.within or fields.get("within", "")
+    fields["dormant"] = fields.get("dormant", False) or bool(meta.deletion_timestamp)
+    fields.update(
+        labels=meta.labels,
+        preemptible=marked.preemptible,
+        linked=marked.linked,
+        created=meta.created,
+        evicted_at=marked.evicted_at,
+        owner=meta.owner,
+    )
+    return Group(manifest.id, job, rank, **fields)

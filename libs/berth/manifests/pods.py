@@ -44,9 +44,10 @@ class _Pending(Schema):
 def read(manifest: Manifest) -> tuple[Value, ...]:
     body, meta = manifest.decode(Skimmed), manifest.meta
     spec, status, group = body.spec, body.status, meta.first(POD_GROUP_KEYS)[1]
-    requests, marked = footprints.requests(manifest, spec, status), marks.of_pod(meta)
+    requests, marked = footprints.requests(manifest, spec, status), marks.of(meta)
     member, minimum = belonging(meta, group, spec.group)
     queue = marked.queue or ("default" if spec.scheduler_name == "volcano" else "")
+    refused = not spec.node_name and UNSCHEDULABLE in status.conditions
     pod = Pod(
         intern(meta.namespace),
         meta.name,
@@ -76,9 +77,7 @@ def read(manifest: Manifest) -> tuple[Value, ...]:
         within=marked.within or member.within,
         linked=marked.linked,
         release=marks.release(meta),
-        unschedulable=_unschedulable(manifest)
-        if not spec.node_name and UNSCHEDULABLE in status.conditions
-        else None,
+        unschedulable=_unschedulable(manifest) if refused else None,
     )
     facts: tuple[Value, ...] = (pod,)
     if group:

@@ -141,9 +141,8 @@ class VolumeSpec(Schema):
     @property
     def is_disk(self) -> bool:
         """An inline disk, which kube-scheduler checks for conflicts and attachment limits."""
-        return any(
-            (self.aws_elastic_block_store, self.azure_disk, self.gce_persistent_disk, self.iscsi, self.rbd)
-        )
+        cloud = self.aws_elastic_block_store or self.azure_disk or self.gce_persistent_disk
+        return (cloud or self.iscsi or self.rbd) is not None
 
 
 class _GroupReference(Schema):

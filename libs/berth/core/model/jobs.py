@@ -60,7 +60,7 @@ class Job(Value, frozen=True):
 def assemble(job_id: str, pods: Sequence[Pod], groups: Sequence[Group], defaults: Defaults) -> Job | None:
     """The job of these pods and groups, or None when nothing of it runs or waits."""
     group = _merged(groups) if groups else _NO_GROUP
-    live = sorted([pod for pod in pods if pod.phase == "active"], key=attrgetter("name"))
+    live = sorted([pod for pod in pods if pod.phase == "active"], key=_BY_NAME)
     done = [pod.role for pod in pods if pod.phase == "succeeded"] if len(live) < len(pods) else []
     minimum = _minimum(group, live, len(done))
     roles = group.role_minimums and dict(Counter(group.role_minimums) - Counter(done))
@@ -76,7 +76,7 @@ def assemble(job_id: str, pods: Sequence[Pod], groups: Sequence[Group], defaults
     first = live[0]
     named = defaults.named([group.queue, *said.queues]) if said.queues else group.queue
     labels = group.labels | first.labels if group.labels else first.labels
-    evictions = said.evictions + [group.evicted_at for group in groups if group.evicted_at]
+    evictions = [*said.evictions, *filter(None, map(_EVICTED_AT, groups))]
     return Job(
         id=job_id,
         queue="" if first.reserved else defaults.queue(named, first.namespace, labels),
@@ -137,6 +137,7 @@ class _Consensus:
 
 
 _NO_GROUP = Group("", "")
+_BY_NAME, _EVICTED_AT = attrgetter("name"), attrgetter("evicted_at")
 
 
 def _merged(groups: Sequence[Group]) -> Group:

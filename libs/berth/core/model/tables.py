@@ -24,7 +24,8 @@ def edited(old: Mapping[str, V], edits: Mapping[str, V | None]) -> Mapping[str, 
 
 def merged(old: Mapping[str, V], edits: Mapping[str, V | None]) -> dict[str, V]:
     """Like `edited`, for a table that is read whole as often as it is edited."""
-    new: dict[str, Any] = {**old, **edits}
+    new: dict[str, Any] = old.copy() if isinstance(old, dict) else dict(old)  # `copy` hashes nothing again
+    new.update(edits)
     for key in [key for key, value in edits.items() if value is None]:
         del new[key]
     return new

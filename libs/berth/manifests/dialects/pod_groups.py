@@ -43,7 +43,7 @@ def read(manifest: Manifest, **fields: Any) -> list[Group]:
         manifest, job, marks.POD_GROUP_RANK, minimum=minimum, dormant=body.status.phase in _OVER, **fields
     )
     source = f"{group.source}#{manifest.kind.group}"  # each dialect may have one of this name
-    sketch = _sketch(body.spec, minimum)
+    sketch = _sketch(body.spec, minimum) if body.spec.min_resources else ()
     if not sketch or body.status.phase in ("Running", "Scheduled", "Unknown"):
         return [replace(group, source=source)]
     return [

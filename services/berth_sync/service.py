@@ -4,6 +4,7 @@ import asyncio
 import logging
 import secrets
 import time
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -23,7 +24,7 @@ from berth.bus.settings import SyncSettings
 from berth.bus.sheets import paged, sheets
 from berth.bus.streams import Bucket
 from berth.bus.tasks import persist, race, wait_for
-from berth.core.model.cluster import AnyRecord, Ref, ref
+from berth.core.model.cluster import AnyRecord, Ref
 from berth_sync.folder import Folder
 from berth_sync.source import Source
 
@@ -67,7 +68,7 @@ class Publisher:
         self._bus, self._cluster, self._source = bus, settings.cluster, source
         self._bucket = Bucket(bus, settings.cluster)
         self._lease = Lease(self._bucket, "sync", settings.lease)
-        self._records: dict[Ref, AnyRecord] = {}
+        self._records: dict[str, dict[str, AnyRecord]] = defaultdict(dict)
         self._revision: Revision | None = None  # while leading
         self._sent, self._sent_fault = 0.0, ""
         self._sending = asyncio.Lock()
@@ -114,7 +115,8 @@ class Publisher:
         async with self._paging:
             basis = await self._vouch(early=question.early)
             if self._pages is None or self._pages.revision != basis.revision:
-                self._pages = answer(basis, await asyncio.to_thread(paged, list(self._records.values())))
+                records = [record for kind in self._records.values() for record in kind.values()]
+                self._pages = answer(basis, await asyncio.to_thread(paged, records))
             return self._pages
 
     async def _vouch(self, *, early: bool = False) -> Basis:
@@ -129,12 +131,17 @@ class Publisher:
             fault = self._source.fault
             early = bool(fault) and not self._ready and self._source.unsent >= _EARLY_RECORDS
             put, drop = ((), ()) if fault and not early else self._source.changes()
-            for key in drop:
-                self._records.pop(key, None)
-            self._records.update((ref(record), record) for record in put)
+            for kind, key in drop:
+                self._records[kind].pop(key, None)
+            for record in put:
+                self._records[type(record).__name__][record.key] = record
             if not (fault or self._ready):
                 self._ready = True
-                log.info("ready with %d records of cluster %s", len(self._records), self._cluster)
+                log.info(
+                    "ready with %d records of cluster %s",
+                    sum(map(len, self._records.values())),
+                    self._cluster,
+                )
             if self._revision is None:
                 return
             if put or drop:

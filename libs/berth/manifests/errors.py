@@ -35,12 +35,13 @@ def warn(message: str) -> None:
         warnings.append(message)
 
 
-@contextmanager
-def noting() -> Iterator[list[str]]:
+class noting:
     """Collects the warnings given inside."""
-    warnings: list[str] = []
-    token = _WARNINGS.set(warnings)
-    try:
-        yield warnings
-    finally:
-        _WARNINGS.reset(token)
+
+    def __enter__(self) -> list[str]:
+        warnings: list[str] = []
+        self._token = _WARNINGS.set(warnings)
+        return warnings
+
+    def __exit__(self, *_: object) -> None:
+        _WARNINGS.reset(self._token)

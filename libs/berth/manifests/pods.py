@@ -1,9 +1,11 @@
 """A Pod object as a record."""
 
 from sys import intern
+from typing import Literal
 
+from msgspec import Struct
 from msgspec.json import encode
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from berth.core.model.base import Value
 from berth.core.model.pods import Phase, Pod
@@ -16,17 +18,22 @@ from berth.manifests.dialects.settings import OptionalQueue
 from berth.manifests.footprints import UNSCHEDULABLE, InFull, Skimmed
 from berth.manifests.joining import Member
 from berth.manifests.objects import Condition, Manifest, Meta
-from berth.manifests.podspec import PodBasics, PodTemplate
+from berth.manifests.podspec import PodTemplate
 from berth.manifests.sharing import Shared
 from berth.manifests.templates import component
 from berth.manifests.values import timestamp
-from berth.manifests.workloads.gangs import POD_GROUP_KEYS, pod_group_id, spark_run
+from berth.manifests.workloads.gangs import (
+    POD_GROUP_KEYS,
+    Membership,
+    is_plain,
+    maker,
+    pod_group_id,
+    spark_run,
+)
 
 _CRITICAL_PRIORITY = 2_000_000_000
 _CRITICAL_CLASSES = ("system-cluster-critical", "system-node-critical")
 _LONGEST_GRACE = 2**31
-
-_LABELS: Shared[Labels] = Shared()
 
 
 class _Condition(Condition):
@@ -41,21 +48,38 @@ class _Pending(Schema):
     status: _Status
 
 
+class _Kin(Struct, gc=False):
+    """What a pod's labels, annotations and owners say. A list has the pods that share them in a row."""
+
+    labels: Labels
+    marked: marks.Marks
+    member: Membership
+    minimum: int | Literal["all", "unknown"]
+    owner: str
+    critical: bool
+    group: str  # the id of the pod group that it names
+
+
+_KINS: Shared[_Kin] = Shared(256)
+
+
 def read(manifest: Manifest) -> tuple[Value, ...]:
     body, meta = manifest.decode(Skimmed), manifest.meta
-    spec, status, group = body.spec, body.status, meta.first(POD_GROUP_KEYS)[1]
-    requests, marked = footprints.requests(manifest, spec, status), marks.of(meta)
-    member, minimum = belonging(meta, group, spec.group)
+    spec, status, unread = body.spec, body.status, body.spec.group
+    requests = footprints.requests(manifest, spec, status)
+    name = "" if is_plain(maker(meta), meta.labels) else meta.name
+    key = encode((meta.namespace, name, meta.labels, meta.annotations, meta.owner_references, unread))
+    labels, marked, member, minimum, owner, critical, group = astuple(_KINS.get(key, _kin, meta, unread))
     queue = marked.queue or ("default" if spec.scheduler_name == "volcano" else "")
     refused = not spec.node_name and UNSCHEDULABLE in status.conditions
     pod = Pod(
-        intern(meta.namespace),
+        meta.namespace,
         meta.name,
         requests,
         node=intern(spec.node_name),
         phase=_phase(meta, status.phase),
-        labels=_LABELS.first(encode(meta.labels), meta.labels),
-        constraints=footprints.demands(manifest, spec, meta.labels),
+        labels=labels,
+        constraints=footprints.demands(manifest, spec, labels),
         uid=meta.uid,
         created=meta.created,
         started=timestamp(status.start_time, "status.startTime"),
@@ -64,10 +88,12 @@ def read(manifest: Manifest) -> tuple[Value, ...]:
         priority_class=intern(spec.priority_class_name),
         preemptible=marked.preemptible,
         may_preempt=spec.preemption_policy != "Never",
-        critical=_is_critical(meta, spec),
+        critical=critical
+        or (spec.priority or 0) >= _CRITICAL_PRIORITY
+        or spec.priority_class_name in _CRITICAL_CLASSES,
         gates=tuple([gate.name for gate in spec.scheduling_gates]) if spec.scheduling_gates else (),
         scheduler=intern(spec.scheduler_name),
-        owner=intern(meta.owner),
+        owner=owner,
         evicted_at=marked.evicted_at,
         queue=intern(queue),
         job=intern(member.job),
@@ -79,14 +105,26 @@ def read(manifest: Manifest) -> tuple[Value, ...]:
         release=marks.release(meta),
         unschedulable=_unschedulable(manifest) if refused else None,
     )
-    facts: tuple[Value, ...] = (pod,)
-    if group:
-        facts += (Member(intern(pod_group_id(meta.namespace, group)), pod.job),)
+    facts: tuple[Value, ...] = (pod, Member(group, pod.job)) if group else (pod,)
     if pod.essential and (run := spark_run(pod)):
         facts += (Member(run, pod.job),)
-    if queue and queue == meta.labels.get(marks.KOORDINATOR_QUOTA):
+    if queue and queue == labels.get(marks.KOORDINATOR_QUOTA):
         facts += (OptionalQueue(pod.queue),)
     return facts
+
+
+def _kin(meta: Meta, unread: str) -> _Kin:
+    group, controller = meta.first(POD_GROUP_KEYS)[1], meta.controller
+    labels = dict(zip(meta.labels, map(intern, meta.labels.values()), strict=True))
+    critical = (
+        meta.namespace == "kube-system"
+        or "kubernetes.io/config.mirror" in meta.annotations
+        or (controller is not None and controller.kind in ("DaemonSet", "Node"))
+    )
+    group_id = group and intern(pod_group_id(meta.namespace, group))
+    return _Kin(
+        labels, marks.of(meta), *belonging(meta, group, unread), intern(meta.owner), critical, group_id
+    )
 
 
 def occupant(manifest: Manifest) -> Pod:
@@ -118,14 +156,3 @@ def _unschedulable(manifest: Manifest) -> float | None:
         if (c.type, c.status.lower(), c.reason) == ("PodScheduled", "false", "Unschedulable"):
             return timestamp(c.last_transition_time or "", "status.conditions.lastTransitionTime")
     return None
-
-
-def _is_critical(meta: Meta, spec: PodBasics) -> bool:
-    controller = meta.controller
-    return (
-        (spec.priority or 0) >= _CRITICAL_PRIORITY
-        or spec.priority_class_name in _CRITICAL_CLASSES
-        or meta.namespace == "kube-system"
-        or "kubernetes.io/config.mirror" in meta.annotations
-        or (controller is not None and controller.kind in ("DaemonSet", "Node"))
-    )

@@ -8,11 +8,10 @@ from berth.manifests.errors import noting, warn
 T = TypeVar("T")
 Given = TypeVarTuple("Given")
 
-_REMEMBERED = 20_000
-
 
 class Shared(Generic[T]):
-    def __init__(self) -> None:
+    def __init__(self, size: int = 20_000) -> None:
+        self._size = size
         self._known: dict[Hashable, tuple[T, tuple[str, ...]]] = {}
 
     def get(self, key: Hashable, make: Callable[[*Given], T], *given: *Given) -> T:
@@ -29,7 +28,7 @@ class Shared(Generic[T]):
         return (self._known.get(key) or self._keep(key, value, ()))[0]
 
     def _keep(self, key: Hashable, value: T, warnings: tuple[str, ...]) -> tuple[T, tuple[str, ...]]:
-        if len(self._known) >= _REMEMBERED:
+        if len(self._known) >= self._size:
             self._known.clear()
         self._known[key] = found = value, warnings
         return found

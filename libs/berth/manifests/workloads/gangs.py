@@ -85,7 +85,7 @@ def membership(
 ) -> Membership:
     """`group` is the pod group that the pod names, if any."""
     found = None
-    plain = (not owner or (owner.kind, owner.api_version) in _PLAIN_OWNERS) and _TELLING.isdisjoint(labels)
+    plain = is_plain(owner, labels)
     if not plain or (owner and owner.kind == "Job" and not _GANG_MARKS.isdisjoint(labels | annotations)):
         pod = _Pod(namespace, name, owner or _NOBODY, labels, annotations)
         found = (
@@ -98,6 +98,11 @@ def membership(
     return found if is_generated(group) else found._replace(job=_joined(namespace, group, found.job, owner))
 
 
+def is_plain(owner: OwnerReference | None, labels: Labels) -> bool:
+    """Whether no operator made the pod, so that its name says nothing of its membership."""
+    return (not owner or (owner.kind, owner.api_version) in _PLAIN_OWNERS) and _TELLING.isdisjoint(labels)
+
+
 def is_generated(group: str) -> bool:
     """Whether Volcano made up the pod group, as `podgroup-<uid of the owner>`, for pods that named none."""
     return group.startswith("podgroup-") and bool(_GENERATED.fullmatch(group))
@@ -105,7 +110,7 @@ def is_generated(group: str) -> bool:
 
 def maker(meta: Meta) -> OwnerReference | None:
     """The controller, else the only owner: a gang holds together even if that reference lacks the mark."""
-    return meta.controller or (meta.owner_references[0] if len(meta.owner_references) == 1 else None)
+    return meta.owner_references[0] if len(meta.owner_references) == 1 else meta.controller
 
 
 def spark_run(pod: Pod) -> str:

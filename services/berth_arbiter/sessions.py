@@ -15,7 +15,7 @@ from opentelemetry import trace
 from berth import metrics, telemetry
 from berth.bus.connection import Bus, Headers
 from berth.bus.errors import UnavailableError
-from berth.bus.internal import AccountQuestion, Scene, ScreenQuestion
+from berth.bus.internal import AccountQuestion, Reckoning, Scene, ScreenQuestion
 from berth.bus.messages import Revision
 from berth.bus.questions import ask
 from berth.bus.replica import Replica
@@ -23,7 +23,7 @@ from berth.bus.tasks import Complaints, wait_for
 from berth.core.enforcement.progress import Progress
 from berth.core.enforcement.supervision import keep_holds, resume_holds, supervise
 from berth.core.model.cluster import Cluster
-from berth.core.model.decisions import SLACK, Accounts, Decision, Ruling, Screening, Shares
+from berth.core.model.decisions import SLACK, Accounts, Decision, Ruling, Screening
 from berth.core.packing.reservations import used_up
 from berth.core.queues.accounts import statement
 from berth.core.reclaim.planner import plan
@@ -56,8 +56,8 @@ async def deliberate(bus: Bus, cluster: Cluster, scene: Scene, slack: float = SL
     """The same as `decide`, with the estimator and the queue service each doing its step."""
     staging = asyncio.get_running_loop().run_in_executor(None, _staged, cluster, scene)  # while they work
     screening = (await ask(bus, cluster.name, ScreenQuestion(scene, timeout=_STEP_TIMEOUT), Screening)).result
-    question = AccountQuestion(scene, screening, timeout=_STEP_TIMEOUT)
-    shares = (await ask(bus, cluster.name, question, Shares)).result
+    question = AccountQuestion(scene, screening, brief=True, timeout=_STEP_TIMEOUT)
+    shares = (await ask(bus, cluster.name, question, Reckoning)).result.shares
     with telemetry.tracer.start_as_current_span("decide"):
         staged = await staging
         ruling = await asyncio.to_thread(plan, staged, scene.now, scene.memory, screening, shares, slack)

@@ -3,16 +3,18 @@
 import asyncio
 import time
 
+from msgspec.structs import astuple
+
 from berth.bus.connection import Bus
 from berth.bus.host import compute, run_for_clusters
-from berth.bus.internal import AccountQuestion, Scene
+from berth.bus.internal import AccountQuestion, Reckoning, Scene
 from berth.bus.ledger import PromiseReader
 from berth.bus.messages import Answer, CheckQuestion, QueuesQuestion
 from berth.bus.questions import answer, answering
 from berth.bus.replica import Replica
 from berth.bus.settings import ServiceSettings
 from berth.bus.streams import Bucket
-from berth.core.model.decisions import Accounts, Shares
+from berth.core.model.decisions import Accounts
 from berth.core.model.reasons import Reason
 from berth.core.queues.accounts import account
 from berth.core.queues.check import check, check_queue
@@ -56,7 +58,14 @@ class Accountant:
         queue = question.queue
         return answer(basis, await compute(lambda: check_queue(cluster, queue) if queue else check(cluster)))
 
-    async def _account(self, question: AccountQuestion) -> Answer[Shares]:
-        cluster, basis = await self._replica.at(question.scene.revision)
-        shares = await asyncio.to_thread(lambda: divide(question.scene.staged(cluster), question.screening))
-        return answer(basis, shares)
+    async def _account(self, question: AccountQuestion) -> Answer[Reckoning]:
+        scene = question.scene
+        cluster, basis = await self._replica.at(scene.revision)
+
+        def work() -> Reckoning:
+            staged = scene.staged(cluster)
+            if question.brief:
+                return Reckoning((), (), shares=divide(staged, question.screening))
+            return Reckoning(*astuple(account(staged, question.screening, scene.memory)))
+
+        return answer(basis, await asyncio.to_thread(work))

@@ -16,7 +16,7 @@ from berth.bus import codec, subjects
 from berth.bus.connection import Bus
 from berth.bus.errors import StaleError, UnavailableError
 from berth.bus.host import run_service
-from berth.bus.internal import Change, HeadQuestion, SnapshotQuestion
+from berth.bus.internal import Bulk, Change, HeadQuestion, SnapshotQuestion
 from berth.bus.lease import Lease
 from berth.bus.messages import Answer, Basis, Revision
 from berth.bus.questions import answer, answering
@@ -32,6 +32,7 @@ log = logging.getLogger(__name__)
 
 _BATCH = 0.05  # seconds for which changes gather
 _HEARTBEAT = 1.0
+_FEW_RECORDS = 50  # more are quicker as sheets
 _MOST_RECORDS = 10_000  # in one change
 _EARLY_RECORDS = 6000  # during the first reading, replicas take in so many while sync reads on
 
@@ -57,8 +58,10 @@ async def _source(settings: SyncSettings) -> Source:
 
 
 def _filled(change: Change, put: Sequence[AnyRecord], drop: Sequence[Ref]) -> Change:
-    many = len(put) + len(drop) > _MOST_RECORDS
-    return change if many else replace(change, put=sheets(put), drop=tuple(drop))
+    size = len(put) + len(drop)
+    if size <= _FEW_RECORDS:
+        return replace(change, put=tuple(put), drop=tuple(drop))
+    return change if size > _MOST_RECORDS else replace(change, bulk=Bulk(sheets(put), tuple(drop)))
 
 
 class Publisher:
@@ -73,7 +76,7 @@ class Publisher:
         self._sent, self._sent_fault = 0.0, ""
         self._sending = asyncio.Lock()
         self._paging = asyncio.Lock()
-        self._pages: Answer[list[bytes]] | None = None
+        self._pages: dict[tuple[Revision, bool], list[bytes]] = {}
         self._ready = False
 
     async def serve(self) -> None:
@@ -114,10 +117,12 @@ class Publisher:
         """Replicas that start together share the work of one."""
         async with self._paging:
             basis = await self._vouch(early=question.early)
-            if self._pages is None or self._pages.revision != basis.revision:
+            key = basis.revision, question.sheets
+            if (pages := self._pages.get(key)) is None:
                 records = [record for kind in self._records.values() for record in kind.values()]
-                self._pages = answer(basis, await asyncio.to_thread(paged, records))
-            return self._pages
+                pages = await asyncio.to_thread(paged, records, as_sheets=question.sheets)
+                self._pages = {key: pages}
+            return answer(basis, pages)
 
     async def _vouch(self, *, early: bool = False) -> Basis:
         await self._flush()
@@ -145,7 +150,7 @@ class Publisher:
             if self._revision is None:
                 return
             if put or drop:
-                self._pages = None
+                self._pages = {}
                 self._revision = replace(self._revision, number=self._revision.number + 1)
                 attributes = {"berth.cluster": self._cluster, "berth.revision": str(self._revision)}
                 root = telemetry.context_of(None)
@@ -158,9 +163,9 @@ class Publisher:
         """A change too large for one message goes without its records: replicas see a gap, and reload."""
         parts, headers = await codec.pack(codec.encode(change), self._bus.message_limit)
         if len(parts) != 1:
-            parts, headers = [codec.encode(replace(change, put=(), drop=()))], {}
+            parts, headers = [codec.encode(replace(change, put=(), drop=(), bulk=Bulk()))], {}
         self._lease.check()
-        if change.put or change.drop:
+        if change.put or change.drop or change.bulk != Bulk():
             headers |= telemetry.carrier()
         await self._bus.publish(subjects.subject("state", self._cluster), parts[0], headers)
         self._sent, self._sent_fault = time.monotonic(), change.fault

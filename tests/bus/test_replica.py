@@ -1,14 +1,17 @@
 import asyncio
+import zlib
 
 import pytest
 
 from berth.bus import codec, subjects
 from berth.bus.errors import StaleError
-from berth.bus.internal import Change
+from berth.bus.internal import Change, SnapshotQuestion
 from berth.bus.messages import Revision
+from berth.bus.questions import ask
 from berth.bus.replica import Replica
 from berth.bus.settings import SyncSettings
 from berth.bus.tasks import cancel
+from berth.core.model.cluster import AnyRecord
 from berth.core.model.nodes import Node
 from berth.core.model.pods import Pod
 from berth_sync.service import Publisher
@@ -31,6 +34,10 @@ class Script(Source):
     def edit(self, put=(), drop=()):
         self._put += put
         self._drop += drop
+
+    @property
+    def unsent(self):
+        return len(self._put)
 
     def changes(self):
         changes, self._put, self._drop = (self._put, self._drop), [], []
@@ -86,6 +93,58 @@ async def test_a_change_above_the_message_limit_is_never_seen_in_part(source, re
     source.edit([pod(f"p{i}", {"cpu": 1}, "n0") for i in range(12_000)])
     assert len((await replica.fresh()).cluster.of(Pod)) == 12_000
     assert counts == {12_000}
+
+
+async def test_a_large_change_is_applied_and_can_be_undone(source, replica, caplog):
+    caplog.set_level("INFO")
+    before = await replica.fresh()
+    source.edit([node(f"m{i}", cpu=i + 1) for i in range(300)], [("Node", "n0")])
+    assert nodes(await replica.fresh()) == {f"m{i}": i + 1 for i in range(300)}
+    assert nodes(await replica.at(before.basis.revision)) == {"n0": 8}
+    assert "again" not in caplog.text
+
+
+async def test_a_replica_that_knows_no_sheets_finds_a_gap_and_gets_plain_pages(bus, source, replica):
+    await replica.fresh()
+    seen = []
+
+    async def note(message):
+        seen.append(codec.decode(message.data, Change, STATE))
+
+    async with bus.listening(STATE, note):
+        source.edit(added := [node(f"m{i}", cpu=1) for i in range(300)], [("Node", "n0")])
+        revision = (await replica.fresh()).basis.revision
+    change = next(change for change in seen if change.revision == revision)
+    assert (change.put, change.drop) == ((), ())
+    [page] = (await ask(bus, "default", SnapshotQuestion(), list[bytes])).result
+    assert codec.decode(zlib.decompress(page), list[AnyRecord], "page") == added
+
+
+async def test_a_cluster_that_is_still_being_read_is_taken_in_but_never_served(bus, caplog):
+    caplog.set_level("INFO")
+    source, replica = Script(node("n0", cpu=8)), Replica(bus, "default", stale_after=10)
+    source.fault = "sync is still reading pods"
+    pods = [pod(f"p{i}", {"cpu": 1}, "n0") for i in range(12_100)]
+    async with sync(bus, source), running(replica.follow()):
+        await refusal(replica.current, StaleError, "still reading")
+        await asyncio.sleep(0.5)
+        for count in (6000, 12_000):
+            source.edit(pods[count - 6000 : count])
+            async with asyncio.timeout(20):
+                while len(replica._cluster.of(Pod)) < count:  # noqa: ASYNC110
+                    await asyncio.sleep(0.02)
+            assert replica.stale
+            assert not replica.loaded
+            for question in (replica.current, replica.fresh):
+                with pytest.raises(StaleError, match="still reading"):
+                    await question()
+            with pytest.raises(StaleError, match="still reading"):
+                await ask(bus, "default", SnapshotQuestion(), list[bytes])
+        source.edit(pods[12_000:], [("Pod", pods[0].key)])
+        source.fault = ""
+        view = await until(replica.current)
+    assert dict(view.cluster.of(Pod)) == {found.key: found for found in pods[1:]}
+    assert "again" not in caplog.text
 
 
 async def test_a_lost_change_is_noticed_and_healed(bus, source, replica, monkeypatch):

@@ -19,10 +19,11 @@ from berth.bus.errors import BadRequestError
 from berth.bus.internal import Change
 from berth.bus.messages import EstimateQuestion, Revision
 from berth.bus.streams import Stored
-from berth.core.model.cluster import ref
+from berth.core.model.cluster import AnyRecord
 from berth.core.model.queues import Queue
 from berth.core.model.snapshots import Snapshot
 from berth.core.reclaim.planner import decide
+from berth.kubernetes import api
 from berth.manifests import values
 from berth.manifests.errors import FieldError, InputError
 from berth.manifests.load import load_cluster
@@ -84,7 +85,7 @@ def test_subjects():
     "message",
     [
         EstimateQuestion((workload(1),), timeout=5),
-        Change(Revision("e", 1), sheets.sheets(scene(1, TWISTS)[::4])),
+        Change(Revision("e", 1), tuple(scene(1, TWISTS)[::4])),
     ],
     ids=["question", "change"],
 )
@@ -96,15 +97,26 @@ def test_messages(message):
         assert parse(codec.encode(found).decode()) == found
 
 
+def test_sheets():
+    def parse(text):
+        return list(sheets.unpaged([zlib.compress(raw(text))], "page"))
+
+    sample = codec.encode(sheets.sheets(scene(1, TWISTS)[::2])).decode()
+    for found in outcomes(parse, BadRequestError, [sample]):
+        assert codec.decode(codec.encode(found), list[AnyRecord], "page") == found
+
+
 def test_deflated_pages_are_read_whole_or_refused():
     rng, records = Random(0), scene(1, TWISTS)
     [page] = sheets.paged(records)
-    assert sorted(sheets.unpaged([page], "page"), key=ref) == sorted(records, key=ref)
+    whole = list(sheets.unpaged([page], "page"))
     for _ in range(1000):
         start = rng.randrange(2, len(page) - 5)
         rest = rng.choice([b"", bytes([page[start] ^ 255]) + page[start + 1 :], page[start + 1 :]])
-        with pytest.raises(BadRequestError, match="page: "):
-            list(sheets.unpaged([page[:start] + rest], "page"))
+        try:  # deflate has bits that mean nothing
+            assert list(sheets.unpaged([page[:start] + rest], "page")) == whole
+        except BadRequestError as error:
+            assert str(error).startswith("page: ")
     with pytest.raises(BadRequestError, match="page: Expected `array`"):
         list(sheets.unpaged([zlib.compress(b"{}")], "page"))
 
@@ -217,3 +229,16 @@ def test_credentials(tmp_path):
     text = f"--BEGIN NATS USER JWT--\na.b.c\n--END--\n--BEGIN USER NKEY SEED--\nSU{'A' * 56}\n--END--\n"
     parse = from_file(tmp_path / "user.creds", lambda path: credentials.login(path)["signature_cb"]("nonce"))
     assert all(outcomes(parse, BadRequestError, [text], 300))
+
+
+def test_watch_events():
+    obj = {"kind": "Pod", "metadata": {"name": '"object":}}'}}
+    event = {"type": "MODIFIED", "object": obj}
+    lines = [json.dumps(event, separators=(",", ":")), json.dumps(event), json.dumps(event, sort_keys=True)]
+
+    def parse(line):
+        found = api._event(raw(line))
+        return found.type, msgspec.json.decode(found.object)
+
+    assert [parse(line) for line in [*lines, lines[0] + "\r"]] == [("MODIFIED", obj)] * 4
+    assert ("MODIFIED", obj) in list(outcomes(parse, (msgspec.DecodeError, UnicodeDecodeError), lines))

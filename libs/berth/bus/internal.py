@@ -4,25 +4,32 @@ from berth.bus.messages import Question, ReserveQuestion, Revision
 from berth.bus.sheets import Sheet
 from berth.core.model.base import Value
 from berth.core.model.cluster import AnyRecord, Cluster, Ref
-from berth.core.model.decisions import Memory, Screening
+from berth.core.model.decisions import Accounts, Memory, Screening, Shares
 from berth.core.model.estimates import Reservation
 from berth.core.packing.reservations import with_reservations
 from berth.core.queues.tree import with_fairness
+
+
+class Bulk(Value, frozen=True):
+    put: tuple[Sheet, ...] = ()
+    drop: tuple[Ref, ...] = ()
 
 
 class Change(Value, frozen=True):
     """Leads from the previous revision to this one. Without records it is a heartbeat."""
 
     revision: Revision
-    put: tuple[Sheet, ...] = ()
+    put: tuple[AnyRecord, ...] = ()
     drop: tuple[Ref, ...] = ()
     fault: str = ""  # why sync cannot vouch for the state
     early: bool = False  # that is because it has not read all of the cluster yet
+    bulk: Bulk = Bulk()  # in place of many records. A replica that ignores it sees a gap, and reloads
 
 
 class SnapshotQuestion(Question, frozen=True):
     service, topic = "sync", "snapshot"
     early: bool = False  # what has been read so far will do
+    sheets: bool = False  # each page is to be a list of sheets, not of records
 
 
 class HeadQuestion(Question, frozen=True):
@@ -56,6 +63,11 @@ class AccountQuestion(Question, frozen=True):
     service, topic = "queues", "account"
     scene: Scene
     screening: Screening
+    brief: bool = False  # the shares will do
+
+
+class Reckoning(Accounts, frozen=True):
+    shares: Shares = Shares()  # in place of the rest, if the question was brief
 
 
 class PlaceQuestion(Question, frozen=True):

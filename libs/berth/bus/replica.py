@@ -16,7 +16,7 @@ from berth.bus.errors import BadRequestError, StaleError, UnavailableError
 from berth.bus.internal import Change, HeadQuestion, SnapshotQuestion
 from berth.bus.messages import Basis, Revision
 from berth.bus.questions import ask
-from berth.bus.sheets import KINDS, records, unpaged
+from berth.bus.sheets import KINDS, records, sheets, unpaged
 from berth.bus.tasks import persist, wait_for
 from berth.core.model.cluster import AnyRecord, Cluster, Edits, edits_of
 from berth.core.model.policies import Problem
@@ -126,10 +126,7 @@ class Replica:
         try:
             data = codec.unpack(message.data, message.headers, message.subject)
             change = codec.decode(data, Change, message.subject)
-            if unknown := {kind for kind, _ in change.drop} - KINDS.keys():
-                raise BadRequestError(f"{message.subject}: unknown record {min(unknown)!r} - at `$.drop`")
-            put = chain.from_iterable(records(sheet, message.subject) for sheet in change.put)
-            edits = edits_of(put, change.drop)
+            edits = _edits(change, message.subject)
         except BadRequestError as error:
             log.warning("ignoring a message on %s", error)
             return
@@ -202,7 +199,7 @@ class Replica:
 
     async def _reload(self, *, early: bool = False) -> None:
         """The old state serves until the whole of the new one is in place."""
-        snapshot = await ask(self._bus, self.name, SnapshotQuestion(early), list[bytes])
+        snapshot = await ask(self._bus, self.name, SnapshotQuestion(early, sheets=True), list[bytes])
         vouched = time.monotonic()
         self._cluster = await asyncio.to_thread(_replaced, self._cluster, snapshot.result)
         self._revision, self._vouched = snapshot.revision, vouched
@@ -210,6 +207,14 @@ class Replica:
         if self.loaded:
             log.info("loaded cluster %s again, at revision %s", self.name, self._revision)
         self.on_change({})
+
+
+def _edits(change: Change, place: str) -> Edits:
+    drop = change.drop + change.bulk.drop
+    if unknown := {kind for kind, _ in drop} - KINDS.keys():
+        raise BadRequestError(f"{place}: unknown record {min(unknown)!r} - at `$.drop`")
+    put = sheets(change.put) + change.bulk.put  # records read from a sheet share their parts
+    return edits_of(chain.from_iterable(records(sheet, place) for sheet in put), drop)
 
 
 def _replaced(cluster: Cluster, pages: Sequence[bytes]) -> Cluster:

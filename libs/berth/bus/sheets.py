@@ -51,10 +51,10 @@ def records(sheet: Sheet, place: str) -> list[AnyRecord]:
     return list(map(kind, *(column * size if len(column) == 1 else column for column in columns)))
 
 
-def paged(everything: Sequence[AnyRecord]) -> list[bytes]:
+def paged(everything: Sequence[AnyRecord], *, as_sheets: bool = True) -> list[bytes]:
     """Deflated a part at a time, so that neither end ever holds a whole cluster as JSON."""
     parts = (everything[i : i + _PAGE] for i in range(0, len(everything), _PAGE))
-    return [zlib.compress(codec.encode(sheets(part)), 1) for part in parts]
+    return [zlib.compress(codec.encode(sheets(part) if as_sheets else part), 1) for part in parts]
 
 
 def unpaged(pages: Iterable[bytes], place: str) -> Iterator[AnyRecord]:

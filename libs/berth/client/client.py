@@ -163,7 +163,7 @@ class Client:
         name = cluster or await self._only_cluster()
         await self._ask(name, HeadQuestion(True, timeout=self._timeout), bool)
         promises = await PromiseReader(Bucket(self._bus, name)).read()  # never ahead of the state
-        pages = await self._ask(name, SnapshotQuestion(timeout=self._timeout), list[bytes])
+        pages = await self._ask(name, SnapshotQuestion(sheets=True, timeout=self._timeout), list[bytes])
         records = await asyncio.to_thread(tuple, unpaged(pages.result, f"the snapshot of cluster {name}"))
         saved = Snapshot(
             cluster=name,

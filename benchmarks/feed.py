@@ -32,11 +32,9 @@ class Feed:
     """For one sync, which lists once and then watches."""
 
     def __init__(self, records: Iterable[Record]) -> None:
-        listed: dict[str, list[Record]] = defaultdict(list)
+        self._items: dict[str, list[bytes]] = defaultdict(list)
         for record in records:
-            listed[PATHS[type(record)]].append(record)
-        self._listed = listed
-        self._items = {path: list(map(raw, found)) for path, found in listed.items()}
+            self._items[PATHS[type(record)]].append(raw(record))
         self._watches: dict[str, asyncio.Queue[bytes]] = defaultdict(lambda: asyncio.Queue(4))
 
     async def send(self, lines: Lines) -> None:

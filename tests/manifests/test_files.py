@@ -128,6 +128,8 @@ REFUSED = {
     "no-version": ("kind: Node\n", "apiVersion: missing"),
     "no-name": ("apiVersion: v1\nkind: Node\n", "Node: metadata.name: missing"),
     "lower-case-kind": ("apiVersion: v1\nkind: node\n", "did you mean Node"),
+    "kind-with-marks": ("apiVersion: v1\nkind: ' Pod.'\n", "did you mean Pod"),
+    "full-width-kind": ("apiVersion: v1\nkind: \uff30\uff4f\uff44\n", "did you mean Pod"),
     "wrong-type": (
         CLEAN.replace("nodeName: n1", "nodeName: [n1]"),
         "spec.nodeName: expected `str`, got `array`",

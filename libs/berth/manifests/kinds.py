@@ -1,6 +1,7 @@
 """Every kind that berth reads."""
 
 from sys import intern
+from unicodedata import normalize
 
 from berth.manifests import karmada, nodes, pods, policies, volumes, workloads
 from berth.manifests.decoding import Schema, Text, decode, decode_tidy
@@ -62,15 +63,16 @@ def find(api_version: str, name: str) -> Kind | None:
     kind = KINDS.get((group, name))
     if kind and (group != native.GROUP or version in kind.versions):
         return kind
-    alike = [k for k in KINDS.values() if k.kind.lower() == name.lower()]
+    letters = "".join(filter(str.isalnum, normalize("NFKC", name))).lower()
+    alike = [k for k in KINDS.values() if k.kind.lower() == letters]
     if api_version.partition("/")[0] == native.GROUP:
         known = ", ".join(f"{k.kind} ({k.versions[0]})" for k in KINDS.values() if k.group == native.GROUP)
         raise FieldError("kind", f"there is no {name[:60]} in {api_version[:60]}; there are {known}")
     if meant := next((k for k in alike if k.group == group), None):
-        raise FieldError("kind", f"unknown kind {name!r}; did you mean {meant.kind}?")
+        raise FieldError("kind", f"unknown kind {name[:60]!r}; did you mean {meant.kind}?")
     if alike:
         known = " or ".join(f"{k.group}/{k.versions[0]}".lstrip("/") for k in alike)
-        warn(f"skipped a {name} of apiVersion {api_version[:60]}; berth reads those of {known}")
+        warn(f"skipped a {name[:60]} of apiVersion {api_version[:60]}; berth reads those of {known}")
     return None
 
 

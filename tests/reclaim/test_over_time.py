@@ -59,7 +59,10 @@ def ignore(seed):
         timeline.arrive()
     advice = timeline.step()
     for _ in range(14):
-        assert sorted(timeline.step(), key=repr) == sorted(advice, key=repr)
+        before, again = timeline.now, timeline.step()
+        if any(before < cool.until <= timeline.now for cool in cool_downs.values()):
+            advice = again  # a job that may claim again is news
+        assert sorted(again, key=repr) == sorted(advice, key=repr)
     assert timeline.memory.cool_downs == cool_downs
     return advice
 
@@ -72,7 +75,7 @@ def test_advice_that_nobody_takes_stays_the_same_and_cools_nobody_down():
     assert claims >= 3
 
 
-@pytest.mark.parametrize("seed", [12, 41, 48, 63, 83, 123, 128, 145, 242, 249, 275])
+@pytest.mark.parametrize("seed", [12, 41, 48, 63, 83, 123, 128, 145, 242, 249, 275, 338, 446])
 def test_nor_does_it_change_when_holds_that_lean_on_each_other_lapse_at_different_times(seed):
     assert ignore(seed)
 

@@ -24,7 +24,8 @@ def steadied(
 ) -> Ruling:
     """Advice lapses only so that another job can have its turn. If none gains by that, it stands as it was.
 
-    Decisions lean on those before them, so to give them again in another order can change them.
+    Decisions lean on those before them, so to give them again in another order can change them. Hence a gain
+    counts only if there is one with all advice lapsed: else two jobs could take turns in a still cluster.
     """
     made = plan(memory)
     repeated = {id(hold.decision) for hold in made.memory.holds}
@@ -32,7 +33,8 @@ def steadied(
         id(h.decision) in repeated for h in memory.holds
     ):
         return made
-    if not (lapsed := {id(hold.decision) for hold in review(cluster, memory, now, slack).lapsed}):
+    past = review(cluster, memory, now, slack)
+    if not (lapsed := {id(hold.decision) for hold in past.lapsed}):
         return made
     holds = (
         replace(hold, expires=now + max((victim.grace for victim in hold.victims), default=0) + slack)
@@ -41,7 +43,12 @@ def steadied(
         for hold in memory.holds
     )
     kept = plan(replace(memory, holds=tuple(holds)))
-    return kept if _served(made) <= _served(kept) else made
+    if _served(made) <= _served(kept):
+        return kept
+    if not (younger := {id(h.decision) for h in past.standing if not h.acted and is_advice(cluster, h)}):
+        return made
+    holds = (replace(hold, expires=now) if id(hold.decision) in younger else hold for hold in memory.holds)
+    return kept if _served(plan(replace(memory, holds=tuple(holds)))) <= _served(kept) else made
 
 
 def _served(plan: Ruling) -> set[str]:

@@ -21,7 +21,7 @@ from berth.bus.questions import ask
 from berth.bus.replica import Replica
 from berth.bus.tasks import Complaints, wait_for
 from berth.core.enforcement.progress import Progress
-from berth.core.enforcement.supervision import keep_holds, resume_holds, supervise
+from berth.core.enforcement.supervision import cool_victims, keep_holds, resume_holds, supervise
 from berth.core.model.cluster import Cluster
 from berth.core.model.decisions import SLACK, Accounts, Decision, Ruling, Screening
 from berth.core.packing.reservations import used_up
@@ -167,7 +167,7 @@ class Sessions:
         if not self._actor:
             return await deliberate(self._bus, cluster, scene), Progress()
         policy, releasing = self._actor.policy, self._actor.releasing()
-        memory = keep_holds(scene.memory, releasing, scene.now)
+        memory = keep_holds(cool_victims(cluster, scene.memory, progress, scene.now), releasing, scene.now)
         if releasing.interrupted:
             memory = resume_holds(memory, policy.hold_slack, scene.now)
         scene = replace(scene, memory=replace(memory, refused=memory.refused | self._actor.refusals()))

@@ -7,6 +7,7 @@ from berth.core.enforcement.policy import Policy
 from berth.core.enforcement.progress import Progress
 from berth.core.enforcement.supervision import Releasing, keep_holds, resume_holds
 from berth.core.enforcement.victims import victims
+from berth.core.model.decisions import CoolDown
 from berth.core.model.pods import GATE
 from berth.core.model.policies import PAUSE, Brake, Problem
 from berth.core.reclaim.explain import explain
@@ -160,3 +161,31 @@ def test_a_hold_outlasts_an_outage_and_cools_nobody_down():
     assert review(state, memory, late, 120).memory.cool_downs
     resumed = review(state, resume_holds(memory, 120, late), late, 120)
     assert ([hold.expires for hold in resumed.standing], resumed.memory.cool_downs) == ([late + 120], {})
+
+
+WITHDRAWALS = {
+    "claimant-deleted": deleted(contest(), "new-0"),
+    "room-elsewhere": contest().updated([node("n2", gpu=2)]),
+    "paused": contest().updated([Brake(PAUSE)]),
+}
+
+
+@pytest.mark.parametrize("state", WITHDRAWALS.values(), ids=WITHDRAWALS)
+@pytest.mark.parametrize("after", [2, 10_000])
+def test_a_victim_that_goes_after_its_claim_was_withdrawn_cools_down_all_the_same(state, after):
+    withdrawn = session(state, first := session(contest()), 1)
+    assert (first.victims, withdrawn.victims) == (["old-0"], [])
+    going = edited(state, "old-0", phase="terminating")
+    memory = session(going, seen := session(going, withdrawn, after), after + 150).plan.memory
+    assert seen.progress.doomed == {}
+    assert memory.cool_downs["ReplicaSet/work/old"] == CoolDown(NOW + after)
+    assert "ReplicaSet/work/new" in memory.evictors["ReplicaSet/work/old"]
+
+
+def test_one_that_succeeds_or_outlives_the_withdrawn_claim_does_not():
+    withdrawn = session(state := WITHDRAWALS["claimant-deleted"], session(contest()), 1)
+    for last in (
+        session(edited(state, "old-0", phase="succeeded"), withdrawn, 2),
+        session(state, withdrawn, 180),
+    ):
+        assert session(deleted(state, "old-0"), last, 181).plan.memory.cool_downs == {}

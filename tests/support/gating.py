@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from berth.core.enforcement.orders import Orders, orders
 from berth.core.enforcement.policy import Policy
 from berth.core.enforcement.progress import Progress
-from berth.core.enforcement.supervision import Releasing, keep_holds, supervise
+from berth.core.enforcement.supervision import Releasing, cool_victims, keep_holds, supervise
 from berth.core.model.decisions import NO_MEMORY, Plan
 from berth.core.model.pods import GATE
 from berth.core.reclaim.planner import decide
@@ -44,7 +44,9 @@ class Round(NamedTuple):
 
 def session(state, last=None, after=0, policy=POLICY, progress=None, releasing=None):
     memory, progress = (last.plan.memory, last.progress) if last else (NO_MEMORY, progress or Progress())
-    memory = keep_holds(memory, releasing or Releasing(), NOW + after)
+    memory = keep_holds(
+        cool_victims(state, memory, progress, NOW + after), releasing or Releasing(), NOW + after
+    )
     plan, progress = supervise(state, decide(state, NOW + after, memory), progress, policy, NOW + after)
     standing = {str(number): decision for number, decision in enumerate(plan.decisions)}
     return Round(plan, progress, orders(state, standing, plan.memory, progress, NOW + after))

@@ -12,8 +12,18 @@ class Watch(Value, frozen=True):
     recall: Decision | None = None
 
 
+class Doomed(Value, frozen=True):
+    """A victim whose eviction may be under way, whatever has become of its claim since."""
+
+    pod: str
+    owners: tuple[str, ...]
+    evictors: tuple[str, ...]  # the claimant's owners
+    until: float
+
+
 class Progress(Value, frozen=True):
     watches: dict[str, Watch] = {}  # by job id
     cleared: dict[str, float] = {}  # pod uid -> when the rate limit let its eviction through
     in_doubt: bool = False  # the bus had no ledger, and `quiet_until` has yet to be worked out
     quiet_until: float = 0  # nobody is evicted before, since holds may have been lost
+    doomed: dict[str, Doomed] = {}  # by pod uid

@@ -1,17 +1,19 @@
 """What an arbiter that acts adds to a plan before storing it: recalls, and the pace of evictions."""
 
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Iterator, Mapping, Sequence, Set
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from berth.core.enforcement.policy import Policy
-from berth.core.enforcement.progress import Progress
+from berth.core.enforcement.progress import Doomed, Progress
 from berth.core.enforcement.recalls import Recalls
 from berth.core.enforcement.victims import victims
 from berth.core.model.cluster import Cluster
 from berth.core.model.decisions import Decision, Hold, Memory, Ruling
 from berth.core.model.pods import Pod
+from berth.core.reclaim.cooldowns import begin, owners
+from berth.core.reclaim.reprisals import recorded
 
 WINDOW = 60
 _LONGEST_GRACE = 3600  # one pod's grace period of days must not stop all reclaim for as long
@@ -39,6 +41,8 @@ def supervise(cluster: Cluster, plan: Ruling, before: Progress, policy: Policy, 
     holds = (
         _prolonged(hold, policy, now) if hold.decision in held_back else hold for hold in recalls.memory.holds
     )
+    doomed = {u: d for u, d in before.doomed.items() if now < d.until and _phase(cluster, u, d) == "active"}
+    doomed.update(_doomed(cluster, plan.memory.holds, cleared, policy))
     times = [plan.next_check, *recalls.deadlines]
     if held_back:
         times += [quiet_until, min(cleared.values(), default=now) + WINDOW, now + policy.hold_slack / 2]
@@ -48,8 +52,38 @@ def supervise(cluster: Cluster, plan: Ruling, before: Progress, policy: Policy, 
             replace(recalls.memory, holds=tuple(holds)),
             min((time for time in times if time and time > now), default=None),
         ),
-        Progress(recalls.watches, cleared, quiet_until=quiet_until),
+        Progress(recalls.watches, cleared, quiet_until=quiet_until, doomed=doomed),
     )
+
+
+def cool_victims(cluster: Cluster, memory: Memory, progress: Progress, now: float) -> Memory:
+    """R9 for the victims that have gone, since the state may show that only after their hold has ended."""
+    went = [d for uid, d in progress.doomed.items() if _phase(cluster, uid, d) not in ("active", "succeeded")]
+    if not went:
+        return memory
+    return replace(
+        memory,
+        cool_downs=begin(memory.cool_downs, (name for victim in went for name in victim.owners), now),
+        evictors=recorded(memory.evictors, ((victim.evictors, victim.owners) for victim in went), now),
+    )
+
+
+def _doomed(
+    cluster: Cluster, holds: Sequence[Hold], cleared: Mapping[str, float], policy: Policy
+) -> Iterator[tuple[str, Doomed]]:
+    for hold in holds:
+        for victim in hold.victims:
+            if not victim.gone and (uid := hold.decision.uids.get(victim.pod, "")) in cleared:
+                evictors = owners(cluster, cluster.jobs[hold.decision.job_id])
+                yield (
+                    uid,
+                    Doomed(victim.pod, victim.owners, evictors, cleared[uid] + WINDOW + policy.hold_slack),
+                )
+
+
+def _phase(cluster: Cluster, uid: str, victim: Doomed) -> str:
+    pod = cluster.of(Pod).get(victim.pod)
+    return pod.phase if pod and pod.uid == uid else ""
 
 
 def resume_holds(memory: Memory, slack: float, now: float) -> Memory:

@@ -125,13 +125,14 @@ class Publisher:
             return answer(basis, pages)
 
     async def _vouch(self, *, early: bool = False) -> Basis:
-        await self._flush()
+        fault = await self._flush() or self._source.fault
         self._lease.check()
-        if (self._source.fault and (self._ready or not early)) or self._revision is None:
-            raise StaleError(f"the state of cluster {self._cluster} is stale: {self._source.fault}")
+        if (fault and (self._ready or not early)) or self._revision is None:
+            raise StaleError(f"the state of cluster {self._cluster} is stale: {fault}")
         return Basis(self._cluster, self._revision, 0)
 
-    async def _flush(self) -> None:
+    async def _flush(self) -> str:
+        """Returns the fault of what it has published. The source's own may pass while that is sent."""
         async with self._sending:
             fault = self._source.fault
             early = bool(fault) and not self._ready and self._source.unsent >= _EARLY_RECORDS
@@ -148,7 +149,7 @@ class Publisher:
                     self._cluster,
                 )
             if self._revision is None:
-                return
+                return fault
             if put or drop:
                 self._pages = {}
                 self._revision = replace(self._revision, number=self._revision.number + 1)
@@ -158,6 +159,7 @@ class Publisher:
                     await self._send(_filled(Change(self._revision, fault=fault, early=early), put, drop))
             elif fault != self._sent_fault or time.monotonic() - self._sent >= _HEARTBEAT:
                 await self._send(Change(self._revision, fault=fault))
+            return fault
 
     async def _send(self, change: Change) -> None:
         """A change too large for one message goes without its records: replicas see a gap, and reload."""

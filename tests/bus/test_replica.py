@@ -10,6 +10,7 @@ from berth.bus.messages import Revision
 from berth.bus.questions import ask
 from berth.bus.replica import Replica
 from berth.bus.settings import SyncSettings
+from berth.bus.sheets import unpaged
 from berth.bus.tasks import cancel
 from berth.core.model.cluster import AnyRecord
 from berth.core.model.nodes import Node
@@ -118,6 +119,30 @@ async def test_a_replica_that_knows_no_sheets_finds_a_gap_and_gets_plain_pages(b
     assert (change.put, change.drop) == ((), ())
     [page] = (await ask(bus, "default", SnapshotQuestion(), list[bytes])).result
     assert codec.decode(zlib.decompress(page), list[AnyRecord], "page") == added
+
+
+async def test_sync_does_not_vouch_for_a_part_if_its_reading_ends_while_it_sends_that(bus, monkeypatch):
+    source, publish = Script(), bus.publish
+    source.fault = "sync is still reading pods"
+    pods = [pod(f"p{i}", {"cpu": 1}, "n0") for i in range(6001)]
+
+    async def slow(subject, data, *rest, **more):
+        if subject == STATE and b'"early"' in data:
+            source.edit(pods[6000:])
+            source.fault = ""
+        await publish(subject, data, *rest, **more)
+
+    async def snapshot():
+        return list(
+            unpaged((await ask(bus, "default", SnapshotQuestion(sheets=True), list[bytes])).result, "")
+        )
+
+    monkeypatch.setattr(bus, "publish", slow)
+    monkeypatch.setattr(Publisher, "_tick", lambda _: asyncio.Future())
+    async with sync(bus, source):
+        await refusal(snapshot, StaleError, "still reading")
+        source.edit(pods[:6000])
+        assert len(await until(snapshot)) == len(pods)
 
 
 async def test_a_cluster_that_is_still_being_read_is_taken_in_but_never_served(bus, caplog):

@@ -3,6 +3,8 @@
 from copy import deepcopy
 from random import Random
 
+import pytest
+
 from berth.core.model.pods import Pod
 from berth.manifests import footprints, pods
 from tests.support.manifests import container, loaded, pod
@@ -81,3 +83,22 @@ def test_pods_are_read_as_if_nothing_were_shared(monkeypatch):
         monkeypatch.setattr(cache, "get", lambda _, make, *given: make(*given))
     assert all(len(found) == 40 for found in shared)
     assert [dict(loaded(*family).cluster.of(Pod)) for family in families] == shared
+
+
+@pytest.mark.parametrize(
+    "slip",
+    [
+        {"affinity": {"nodeAfinity": {}}},
+        {"resources": {"request": {}}},
+        {"containers": [{"name": "main", "resources": {"request": {}}}]},
+        {"initContainers": [{"name": "first", "resources": {"request": {}}}]},
+        {"volumes": [{"ephemeral": {"volumeClaimTemplate": {"spec": {"resources": {"request": {}}}}}}]},
+    ],
+    ids=lambda slip: next(iter(slip)),
+)
+def test_a_misspelt_field_is_blamed_on_its_own_pod_alone(slip):
+    for cache in (footprints._REQUESTS, footprints._CONSTRAINTS):
+        cache._known.clear()
+    [warning] = loaded(pod("a", cpu=1, spec=slip), pod("b", cpu=1)).warnings
+    assert "Pod work/a" in warning and "unknown field" in warning and "more alike" not in warning
+    assert loaded(pod("b", cpu=1)).warnings == []

@@ -14,7 +14,7 @@ from berth.core.model.selectors import Labels
 from berth.core.model.workloads import Sizing
 from berth.manifests.constraints import constraints
 from berth.manifests.decoding import Quantities, Schema
-from berth.manifests.errors import at
+from berth.manifests.errors import at, noting, warn
 from berth.manifests.objects import Headed, Manifest
 from berth.manifests.podspec import PodBasics, PodSpec, ResourceRequirements
 from berth.manifests.sharing import Shared
@@ -88,6 +88,16 @@ class InFull(Schema):
 INFEASIBLE, UNSCHEDULABLE = _Cause("Infeasible"), _Cause("Unschedulable")
 
 
+def _in_full(manifest: Manifest, *fields: str) -> InFull:
+    """Warns only of these fields, since a warning is repeated for each pod that is alike in them."""
+    with noting() as warnings:
+        body = manifest.decode(InFull)
+    for warning in warnings:
+        if warning.startswith(fields):
+            warn(warning)
+    return body
+
+
 def demands(manifest: Manifest, spec: _SkimmedSpec, labels: Labels) -> Constraints:
     volumes = [v for v in spec.volumes if v.persistent_volume_claim or v.ephemeral or v.is_disk]
     ports = [(c.ports, c.restart_policy) for c in spec.containers + spec.init_containers]
@@ -98,7 +108,7 @@ def demands(manifest: Manifest, spec: _SkimmedSpec, labels: Labels) -> Constrain
 
 
 def _demands(manifest: Manifest, labels: Labels) -> Constraints:
-    spec = manifest.decode(InFull).spec
+    spec = _in_full(manifest, "spec.affinity").spec
     with at("spec"):
         found = constraints(spec, labels)
     return UNCONSTRAINED if found == UNCONSTRAINED else _CONSTRAINTS.first(found, found)
@@ -112,7 +122,7 @@ def requests(manifest: Manifest, spec: _SkimmedSpec, status: _SkimmedStatus) -> 
 
 
 def _requests(manifest: Manifest, refused: bool) -> Resources:
-    body = manifest.decode(InFull)
+    body = _in_full(manifest, "spec.containers", "spec.initContainers", "spec.resources", "status")
     statuses = body.status.init_container_statuses + body.status.container_statuses
     whole = body.status.allocated_resources if body.spec.resources else {}
     with at("spec"):

@@ -5,15 +5,17 @@ import json
 import pytest
 from msgspec.structs import replace
 
+from berth.bus.messages import EstimateQuestion
 from berth.core.enforcement.supervision import Releasing
 from berth.core.model.constraints import Constraints, NodeTerm
 from berth.core.model.pods import GATE, Group, Pod, Release
 from berth.core.model.policies import PAUSE, Brake
 from berth.core.model.queues import Tree
 from berth.core.model.selectors import Requirement
-from berth.core.model.workloads import Component, Container, Sizing
+from berth.core.model.workloads import Component, Container, Sizing, Workload
 from berth.manifests.catalog import Catalog
 from berth.manifests.kinds import POD
+from berth_estimator.estimates import estimates
 from tests.support import enforcement
 from tests.support.gating import managed, session
 from tests.support.model import GPU, NOW, amounts, cluster, node
@@ -119,6 +121,15 @@ def test_a_pinned_pod_keeps_its_room_when_its_start_is_withdrawn(withdraw):
     second = session(state, first, 1)
     assert "n0" not in {*second.lifts.values(), *session(state, second, 2).lifts.values()}
     assert session(deleted(state, "g-0"), second, 2).lifts["next-0"]
+
+
+@pytest.mark.parametrize("queue", ["", "a"])
+@pytest.mark.parametrize(("pin", "sets"), [("n0", 2), ("", 4), ("gone", 4)])
+def test_an_estimate_does_not_offer_the_room_of_a_pinned_pod(queue, pin, sets):
+    state = edited(gang(), "g-0", gates=(), release=Release(NOW, pin))
+    wanted = Workload("work", "w", (Component("c", 1, Sizing((Container(requests=amounts(gpu=1)),))),))
+    [[found]] = estimates(state, EstimateQuestion((wanted,), queue=queue), NOW)
+    assert found.sets == sets
 
 
 @pytest.mark.parametrize("withdraw", WITHDRAWALS)

@@ -1,5 +1,6 @@
 """R8: the life of a hold, from the plan that makes it until its pods are bound or it expires."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -103,10 +104,19 @@ def still_running(cluster: Cluster, hold: Hold, victim: Victim) -> Pod | None:
 
 def with_holds(cluster: Cluster, memory: Memory) -> Cluster:
     """The cluster with held room taken, so that an estimate does not promise it again."""
-    return cluster.updated(replace(pod, node=node) for _, pod, node in held_pods(cluster, memory.holds))
+    return cluster.updated(replace(pod, node=node) for pod, node in _seated(cluster, memory))
 
 
 def without_holds(held: Cluster, cluster: Cluster, memory: Memory) -> Cluster:
     """Undoes `with_holds(cluster, memory)` in a later snapshot, for a planner that applies them itself."""
-    pods = [pod for _, pod, _ in held_pods(cluster, memory.holds)]
+    pods = [pod for pod, _ in _seated(cluster, memory)]
     return held.updated((pod for pod in pods if not pod.expected), drop=map(ref, pods))
+
+
+def _seated(cluster: Cluster, memory: Memory) -> Iterable[tuple[Pod, str]]:
+    """A pod that has been pinned will come to its node even if its hold has ended."""
+    seats = {pod.key: (pod, node) for _, pod, node in held_pods(cluster, memory.holds)}
+    for pod in (pod for job in cluster.waiting.values() if job.released for pod in job.pending):
+        if pod.release and pod.release.node in cluster.fleet.index:
+            seats[pod.key] = pod, pod.release.node
+    return seats.values()

@@ -43,11 +43,11 @@ class Fleet:
 
     def where(self, key: Hashable, test: Callable[[Node], bool]) -> Mask:
         """The nodes that pass a test. Equal keys must mean equal tests."""
-        if key not in self._masks:
+        if (mask := self._masks.get(key)) is None:
             if len(self._masks) >= _REMEMBERED:
                 self._masks = {}
-            self._masks[key] = read_only(np.fromiter(map(test, self.nodes), np.bool_, len(self.nodes)))
-        return self._masks[key]
+            mask = self._masks[key] = read_only(np.fromiter(map(test, self.nodes), np.bool_, len(self.nodes)))
+        return mask
 
     def domains(self, label: str) -> tuple[Ints, list[str]]:
         """For each node, the index of its value of a label (-1 without the label); and the sorted values."""

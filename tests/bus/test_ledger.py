@@ -2,11 +2,13 @@ import asyncio
 import random
 import time
 from contextlib import asynccontextmanager, suppress
+from types import SimpleNamespace
 
 import pytest
 from msgspec.structs import replace
 
 from berth.bus import codec, ledger, subjects
+from berth.bus.errors import UnavailableError
 from berth.bus.journal import Journal
 from berth.bus.lease import Lease, LeaseLostError, Pointer, Tenure
 from berth.bus.ledger import ARBITER, Ledger, Outbox, PromiseReader
@@ -58,6 +60,31 @@ async def test_a_lease_that_is_not_renewed_passes_on(bucket):
     began = time.monotonic()
     async with leading(Lease(bucket, ARBITER, 2)):
         assert time.monotonic() - began > 0.3
+
+
+@pytest.mark.parametrize(("renewed", "wait"), [(False, 30), (True, 100)])
+async def test_time_without_the_bus_counts_against_a_lease_unless_it_was_renewed(
+    bucket, monkeypatch, renewed, wait
+):
+    """On a clock that advances 10 s with each read, and 100 s while the bus is away."""
+    standby, read, clock = Lease(bucket, ARBITER, 1), bucket.read, SimpleNamespace(now=0)
+
+    async def interrupted(*args):
+        clock.now += 10
+        if clock.now == 20:
+            raise UnavailableError("the bus is away")
+        return await read(*args)
+
+    monkeypatch.setattr("berth.bus.lease.time", SimpleNamespace(monotonic=lambda: clock.now))
+    monkeypatch.setattr(bucket, "read", interrupted)
+    await bucket.put(ARBITER, held := codec.encode(Tenure("other", 100)))
+    with pytest.raises(UnavailableError):
+        await standby.lead(asyncio.Future)
+    if renewed:
+        await bucket.put(ARBITER, held)
+    clock.now = back = 120
+    async with leading(standby):
+        assert back + wait < clock.now <= back + wait + 20
 
 
 async def test_a_replaced_leader_stores_nothing_even_if_it_has_not_noticed(bucket):

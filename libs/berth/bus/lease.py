@@ -24,6 +24,8 @@ from berth.core.model.base import Value
 
 log = logging.getLogger(__name__)
 
+_HEAD_START = 0.3  # of a lease
+
 
 class Pointer(Value, frozen=True):
     """Where the parts of the current ledger are."""
@@ -53,6 +55,8 @@ class Lease:
         self._tenure = Tenure("", ttl)  # the last that was readable
         self._revision = 0
         self._until = 0.0
+        self._seen: tuple[Tenure | None, int] | None = None  # what a standby last read
+        self._since = 0.0  # and when it first read that
         self._writing = asyncio.Lock()
 
     @property
@@ -81,15 +85,19 @@ class Lease:
         await self._write(lambda tenure: replace(tenure, ledger=ledger))
 
     async def _acquire(self) -> None:
-        seen, since = -1, 0.0
+        """Time without the bus counts too, but a holder that was only cut off gets a moment to come back."""
+        earliest = None
         while True:
-            tenure, revision = await self._bucket.read(self._key, Tenure)
-            self._tenure = tenure or self._tenure
-            if revision != seen:
-                if seen < 0 and self._tenure.holder not in ("", self._me):
+            tenure, revision = found = await self._bucket.read(self._key, Tenure)
+            self._tenure, now = tenure or self._tenure, time.monotonic()
+            vacant = self._tenure.holder in ("", self._me)
+            if found != self._seen:
+                self._seen, self._since = found, now
+            if earliest is None:
+                earliest = now + _HEAD_START * self._tenure.ttl
+                if not vacant:
                     log.info("%s stands by for cluster %s", self._key, self._bucket.cluster)
-                seen, since = revision, time.monotonic()
-            if self._tenure.holder in ("", self._me) or time.monotonic() - since > self._tenure.ttl:
+            if vacant or now > max(earliest, self._since + self._tenure.ttl):
                 with suppress(ConflictError):
                     return await self._put(replace(self._tenure, holder=self._me, ttl=self._ttl), revision)
             await asyncio.sleep(self._ttl / 20)

@@ -106,3 +106,9 @@ async def test_a_missing_certificate_file_is_named(guarded):
     with pytest.raises(BadRequestError, match=r"BERTH_NATS_CA: absent\.crt"):
         async with connect(replace(guarded.role("subscriber"), ca="absent.crt")):
             pass
+
+
+async def test_a_client_that_demands_tls_does_not_go_on_without(nats_server):
+    with pytest.raises(UnavailableError, match="secure connection not available"):
+        async with connect(BusSettings(nats_server.url.replace("nats://", "tls://"))):
+            pass

@@ -14,6 +14,7 @@ from berth.core.model.pods import Group, Pod
 from berth.core.model.selectors import Requirement
 from berth.core.model.snapshots import Snapshot
 from berth.core.model.workloads import Component, Container, Sizing
+from berth.core.packing.whatif import with_nodes_like
 from berth.core.reclaim.planner import decide
 from berth.manifests.anonymous import anonymous
 from berth.manifests.errors import InputError
@@ -129,6 +130,12 @@ def test_replaced_names_keep_comparisons_taints_and_the_pods_yet_to_come():
     records += [pod("acme-team-3", {"cpu": 1}, "c", job=job, role="team", constraints=newer)]
     [(_, verdict, placement, *_)] = assert_hidden_alike(records)
     assert (verdict, set(placement.values())) == ("start", {2, 3})
+
+
+def test_replaced_names_leave_added_nodes_their_daemons():
+    records = node("n", cpu=4), pod("agent", {"cpu": 1}, "n", owner="DaemonSet/work/agent")
+    hidden = Cluster().updated(anonymous(Snapshot(cluster="c", time=NOW, records=records)).records)
+    assert len(with_nodes_like(hidden, hidden.fleet.nodes[0].name, 2).of(Pod)) == 3
 
 
 def test_replaced_names_sort_as_they_did():

@@ -47,6 +47,12 @@ def test_a_snapshot_of_files_answers_as_they_do(tmp_path):
     assert "vision" in saved.read_text() and "vision" not in hidden.read_text()
 
 
+def test_a_near_miss_that_is_added_to_a_snapshot_or_to_the_bus_gets_its_warning(nats_server, tmp_path):
+    added = save(tmp_path / "added.json", manifests.pod("a", memory="512m"))
+    for source in (["-f", taken(tmp_path / "saved.json", "-f", CLUSTER)], ["--nats", nats_server.url]):
+        assert "did you mean 512Mi?" in run_berth("plan", *source, "--add", added).stderr
+
+
 def test_a_snapshot_of_a_live_cluster(control_plane, tmp_path):
     control_plane.add_node("n1", {"cpu": "4", "pods": "10"})
     saved = taken(tmp_path / "saved.json", "--kubeconfig", control_plane.kubeconfig)

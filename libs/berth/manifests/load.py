@@ -35,7 +35,10 @@ class Loaded:
     def with_files(self, paths: Paths) -> "Loaded":
         """The state with further objects, each replacing any of the same kind, namespace and name."""
         if self.snapshot:
-            return replace(self, cluster=self.cluster.updated(load_records(paths)))
+            warnings: list[str] = []
+            return replace(
+                self, cluster=self.cluster.updated(load_records(paths, warnings)), warnings=warnings
+            )
         added = _Reading(paths)
         objects, catalog = added.objects(_proposal), _catalog(self.objects)
         catalog.changes()
@@ -87,8 +90,8 @@ def load_catalog(catalog: Catalog, name: str) -> Loaded:
     return Loaded(Cluster(name).updated(*catalog.changes()), Counter(), [], catalog.objects())
 
 
-def load_records(paths: Paths) -> list[AnyRecord]:
-    """What some files add to a state whose objects are not at hand."""
+def load_records(paths: Paths, warnings: list[str] | None = None) -> list[AnyRecord]:
+    """What some files add to a state whose objects are not at hand. Warnings are appended to `warnings`."""
     reading = _Reading(paths)
     objects = reading.objects(_proposal)
     for identity, facts in objects.items():
@@ -97,6 +100,8 @@ def load_records(paths: Paths) -> list[AnyRecord]:
                 f"{reading.places[identity]}: {identity[1]} {identity[3]}: its effect depends on "
                 "the other Kueue objects; give those and the rest of the state with -f"
             )
+    if warnings is not None:
+        warnings += reading.warnings()
     records, _ = _catalog(objects).changes()
     return cast(list[AnyRecord], [r for r in records if not isinstance(r, Route) or r.queue])
 

@@ -61,7 +61,9 @@ def _plan_here(args: Namespace) -> tuple[Planned, Origin]:
 
 
 def _plan_there(args: Namespace) -> tuple[Planned, Origin]:
-    added = load_records(args.add) if args.add else []
+    warnings: list[str] = []
+    added = load_records(args.add, warnings) if args.add else []
+    warn(warnings)
     reply = ask(args, lambda client: client.plan(fairness=args.fairness, add=added, cluster=args.cluster))
     return reply.result, origin_of(reply)
 

@@ -28,6 +28,7 @@ _HIDDEN = (".", "#", "~")  # a mounted ConfigMap's ..data, and editors' working 
 _LOOKS_LIKE_JSON = re.compile(r"\s*[{\[]")
 _STREAM = msgspec.json.Decoder(Raw)
 _FIELDS = msgspec.json.Decoder(dict[str, Raw])
+_NOTHING = Raw(b"{}")  # as Helm's toYaml and yq write an empty document
 _ITEMS = msgspec.json.Decoder(list[Raw] | None)
 
 
@@ -66,6 +67,7 @@ def read(paths: Paths) -> Iterator[Document]:
 
 def parse(text: str, file: str, name: str = "workload") -> Iterator[Document]:
     """`file` is what messages call the text, and `name` is for a plain list of components."""
+    text = text.replace("\N{BYTE ORDER MARK}", "")  # files that were joined keep one each
     try:
         for document in _documents(text, file):
             yield document._replace(name=name) if document.kind == _COMPONENTS[1] else document
@@ -135,6 +137,8 @@ def _objects(
 ) -> Iterator[Document]:
     """An object, or those of a list. The items of a typed list may leave their kind to it."""
     try:
+        if not kind and raw == _NOTHING:
+            return
         opening = memoryview(raw)[0]
         if opening not in b"{[":
             raise FieldError("", f"expected a Kubernetes object, with an apiVersion and a kind{_hint(raw)}")

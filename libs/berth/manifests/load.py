@@ -115,7 +115,7 @@ def load_workloads(
 
 def parse_workloads(text: str, title: str, warnings: list[str] | None = None) -> list[Workload]:
     """Like `load_workloads`, for the content of one file. Messages call it `title`."""
-    return _workloads(_Reading([title], text=text.removeprefix("\N{BYTE ORDER MARK}")), warnings)
+    return _workloads(_Reading([title], text=text), warnings)
 
 
 def _workloads(reading: "_Reading", warnings: list[str] | None) -> list[Workload]:

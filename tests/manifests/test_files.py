@@ -116,6 +116,7 @@ REFUSED = {
     "no-separator": (CLEAN.replace("---\n", ""), "is a --- missing"),
     "duplicate-json-key": (LIST.replace('"rack"', '"spot"'), r"items\[0\]: duplicate key 'spot'"),
     "duplicate-items": ('{"kind": "List", "items": [], "items": []}', "duplicate key 'items'"),
+    "no-items": (LIST.replace('"items"', '"Items"') + json.dumps(NODE), "items: missing"),
     "twice": (
         CLEAN + "---\n" + CLEAN.replace("4Gi", "8Gi"),
         r"Node n1: also in .*yaml:1, with other content",
@@ -214,6 +215,8 @@ def test_unknown_kinds_are_counted():
     ("resources", "warning"),
     [
         ({"requests": {"memory": "512m"}}, "512m is in thousandths of a byte; did you mean 512Mi?"),
+        ({"requests": {"cpu": "500M"}}, "500M is in millions of cores; did you mean 500m?"),
+        ({"limits": {"nvidia.com/gpu": "0.5"}}, "0.5 is not a whole number, and counts as 1"),
         ({"request": {"cpu": "1"}}, "resources.request: unknown field; did you mean requests?"),
         ({"limits": {"gpu": "1"}}, "limits.gpu: not a resource that Kubernetes knows"),
     ],
@@ -269,3 +272,17 @@ def test_a_misspelt_field_in_the_metadata_of_berths_own_kinds_is_named(tmp_path)
         "namspace: unknown field; did you mean namespace?",
         "lables: unknown field; did you mean labels?",
     ]
+
+
+def test_a_misspelt_label_of_berths_is_named_even_in_a_template():
+    labels = {"berth.dev/preemptable": "false", "berth.dev/queue": "q", "berth.dev/our-own": "x"}
+    template = {"metadata": {"labels": labels}, "spec": {"containers": [m.container(cpu=1)]}}
+    for obj in (m.pod("a", labels=labels), manifest("batch/v1", "Job", "j", spec={"template": template})):
+        [line] = m.loaded(obj).warnings
+        assert line.endswith("preemptable: not a key that berth reads; did you mean berth.dev/preemptible?")
+
+
+def test_an_empty_file_beside_others_is_named(tmp_path):
+    (tmp_path / "pods.json").touch()
+    [line] = load_cluster([*m.save(tmp_path / "nodes.json", NODE), tmp_path / "pods.json"]).warnings
+    assert "pods.json: the file is empty" in line

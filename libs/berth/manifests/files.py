@@ -150,6 +150,8 @@ def _objects(
         if is_json and opening in b"{":
             refuse_duplicate_keys(raw, _FIELDS if is_list or (api_version, kind) == SNAPSHOT else UNTYPED)
         items = _ITEMS.decode(head.items) if is_list and head.items else None
+        if is_list and not head.items:
+            raise FieldError("items", "missing; is it misspelt, or indented too far?")
         if not is_list and not (api_version and kind):
             raise FieldError("apiVersion" if kind else "kind", "missing; is this a Kubernetes object?")
     except (FieldError, msgspec.DecodeError) as error:

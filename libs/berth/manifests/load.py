@@ -14,7 +14,7 @@ from berth.core.model.cluster import AnyRecord, Cluster
 from berth.core.model.queues import Route
 from berth.core.model.snapshots import Snapshot
 from berth.core.model.workloads import Workload
-from berth.manifests import files, kinds, saved, workloads
+from berth.manifests import files, kinds, marks, saved, workloads
 from berth.manifests.catalog import Catalog, Facts, facts_of, state
 from berth.manifests.dialects import kueue
 from berth.manifests.errors import FieldError, InputError, noting
@@ -186,8 +186,7 @@ class _Reading:
 
     def _manifests(self, notes: list[str]) -> Iterator[Manifest]:
         generated: Counter[Identity] = Counter()
-        documents = files.read(self._paths) if self._text is None else files.parse(self._text, self.title)
-        for document in documents:
+        for document in self._documents():
             api_version, name, raw, origin, default_name = document
             if (api_version, name) == files.SNAPSHOT:
                 if self.snapshots is None:
@@ -202,6 +201,7 @@ class _Reading:
                 self.skipped[name] += 1
                 self._keep(notes, origin)
                 continue
+            marks.check_spelling(raw)
             manifest = kinds.manifest(
                 kind, api_version.rpartition("/")[2], raw, origin, self._namespace, default_name
             )
@@ -209,6 +209,15 @@ class _Reading:
                 generated[manifest.identity] += 1
                 manifest.meta.name += f"-{n}" if (n := generated[manifest.identity]) > 1 else ""
             yield manifest
+
+    def _documents(self) -> Iterator[files.Document]:
+        if self._text is not None:
+            yield from files.parse(self._text, self.title)
+            return
+        yield from files.read(self._paths)
+        for path in map(Path, self._paths):
+            if path.is_file() and not path.stat().st_size:
+                self._keep(["the file is empty; did the command that wrote it fail?"], str(path))
 
     def _keep(self, notes: list[str], place: str) -> None:
         for note in dict.fromkeys(notes):

@@ -1,5 +1,7 @@
 """The labels and annotations that mean the same on a pod, a pod group and a job. berth's own come first."""
 
+import difflib
+import re
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -7,7 +9,7 @@ import msgspec
 
 from berth.core.model.pods import Group, Owner, Release
 from berth.manifests.errors import warn
-from berth.manifests.objects import Manifest, Meta
+from berth.manifests.objects import Manifest, Meta, RawObject
 from berth.manifests.values import flag, timestamp, whole
 
 KOORDINATOR = "quota.scheduling.koordinator.sh/"
@@ -25,6 +27,15 @@ _REVISION = "deployment.kubernetes.io/revision"
 _QUEUE = ("berth.dev/queue", KUEUE_QUEUE, KOORDINATOR_QUOTA, "scheduling.volcano.sh/queue-name")
 _PREEMPTIBLE = ("berth.dev/preemptible", "volcano.sh/preemptable")
 _WITHIN = ("berth.dev/within", "kueue.x-k8s.io/podset-required-topology")
+_OWN = "queue preemptible within evicted-at released reservation mode min-runtime max-wait arrival duration"
+_OTHER_KEY = re.compile(rf'"berth\.dev/(?!(?:{_OWN.replace(" ", "|")})")([\w.-]{{1,63}})"\s*:'.encode())
+
+
+def check_spelling(raw: RawObject) -> None:
+    """Searches the text, so as to find the keys of every template in the object too."""
+    for name in map(bytes.decode, _OTHER_KEY.findall(memoryview(raw))):
+        for near in difflib.get_close_matches(name.lower(), _OWN.split(), n=1):
+            warn(f"berth.dev/{name}: not a key that berth reads; did you mean berth.dev/{near}?")
 
 
 class Released(Release, frozen=True, kw_only=True):

@@ -30,6 +30,11 @@ def quantity(resource: str, text: str, field: str) -> int:
         raise FieldError(field, cause) from None
     if text.endswith("m") and in_bytes(resource) and 0 < amount < 2**20:
         warn(f"{field}: {text} is in thousandths of a byte; did you mean {text[:-1]}Mi?")
+    elif resource.rpartition(".")[2] == CPU:
+        if text.endswith(("M", "Mi")):
+            warn(f"{field}: {text} is in millions of cores; did you mean {text.rstrip('Mi')}m?")
+    elif not in_bytes(resource) and amount < 2**20 and parse_quantity(CPU, text[:100]) % 1000:
+        warn(f"{field}: {text} is not a whole number, and counts as {amount}")
     return amount
 
 

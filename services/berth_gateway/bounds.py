@@ -22,7 +22,8 @@ def bounding() -> Middleware:
     async def bound(request: web.Request, handler: Handler) -> web.StreamResponse:
         if request.method != "POST":
             return await handler(request)
-        size = min(request.content_length or LARGEST_REQUEST, LARGEST_REQUEST)
+        if (size := request.content_length or LARGEST_REQUEST) > LARGEST_REQUEST:
+            raise web.HTTPRequestEntityTooLarge(LARGEST_REQUEST, size)
         if len(sizes) >= _MOST_REQUESTS or sum(sizes) + size > _MOST_BYTES:
             raise BusyError(f"the gateway is working on {len(sizes)} other requests, of {sum(sizes):,} bytes")
         sizes.append(size)

@@ -142,6 +142,14 @@ async def test_requests_are_bounded_and_checked():
             assert status == 400 and cause in answer["error"]["message"]
 
 
+async def test_a_request_that_says_it_is_too_large_is_refused_unread():
+    async with gateway() as served:
+        reader, writer = await asyncio.open_connection(*served.http)
+        writer.write(f"POST {FILTER} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {2**32}\r\n\r\n".encode())
+        assert b" 413 " in await asyncio.wait_for(reader.readline(), 10)
+        writer.close()
+
+
 @pytest.mark.parametrize(("limit", "most"), [("_MOST_REQUESTS", 1), ("_MOST_BYTES", 1000)])
 async def test_a_crowd_is_told_busy_until_a_stalled_request_has_timed_out(monkeypatch, limit, most):
     monkeypatch.setattr(bounds, limit, most)

@@ -9,7 +9,7 @@ import yaml
 from berth.client import BusSettings
 from berth.core.model.cluster import Cluster
 from berth.core.model.constraints import Constraints, NodeTerm, Toleration
-from berth.core.model.nodes import Taint
+from berth.core.model.nodes import Grade, MemberCluster, Taint
 from berth.core.model.pods import Group, Pod
 from berth.core.model.selectors import Requirement
 from berth.core.model.snapshots import Snapshot
@@ -142,6 +142,12 @@ def test_replaced_names_leave_added_nodes_their_daemons():
     records = node("n", cpu=4), pod("agent", {"cpu": 1}, "n", owner="DaemonSet/work/agent")
     hidden = Cluster().updated(anonymous(Snapshot(cluster="c", time=NOW, records=records)).records)
     assert len(with_nodes_like(hidden, hidden.fleet.nodes[0].name, 2).of(Pod)) == 3
+
+
+def test_replaced_names_leave_a_karmada_cluster_its_resources():
+    member = MemberCluster("acme", {"nvidia.com/gpu": 8}, (Grade(0, {"amd.com/fpga": 1}, 2),))
+    [hidden] = anonymous(Snapshot(cluster="c", time=NOW, records=(member,))).records
+    assert (hidden.available, hidden.grades) == (member.available, member.grades) and hidden.name != "acme"
 
 
 def test_replaced_names_sort_as_they_did():

@@ -15,7 +15,7 @@ from typing import Any, cast
 from msgspec import Struct, inspect
 from msgspec.structs import asdict, astuple
 
-from berth.core.model.nodes import Node
+from berth.core.model.nodes import Grade, MemberCluster, Node
 from berth.core.model.reasons import Reason
 from berth.core.model.selectors import Requirement
 from berth.core.model.snapshots import Snapshot
@@ -83,6 +83,8 @@ def _meaningful(values: list[object]) -> Iterator[str]:
             yield from value.values
         elif isinstance(value, Component):
             replicas = max(replicas, value.replicas)
+        elif isinstance(value, MemberCluster | Grade):
+            yield from value.minimums if isinstance(value, Grade) else value.available or ()
         elif isinstance(value, Reason):
             yield from (value.code, *value.figures)
     yield from map(str, range(replicas))

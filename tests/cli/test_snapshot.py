@@ -11,6 +11,7 @@ from berth.core.model.cluster import Cluster
 from berth.core.model.constraints import Constraints, NodeTerm, Toleration
 from berth.core.model.nodes import Grade, MemberCluster, Taint
 from berth.core.model.pods import Group, Pod
+from berth.core.model.policies import PriorityClass
 from berth.core.model.selectors import Requirement
 from berth.core.model.snapshots import Snapshot
 from berth.core.model.workloads import Component, Container, Sizing
@@ -166,6 +167,11 @@ def test_replaced_names_sort_as_they_did():
         ({"records": [{"record": "Node"}]}, r"`name` - at `\$.records\[0\]`"),
         ({"records": [{"record": "Node", "name": "n", "allocatable": {"cpu": 2**63}}]}, "too large"),
         ({"records": [{"record": "Node", "name": "n", "allocatable": {"cpu": -1}}]}, "cpu: negative"),
+        ({"records": [{"record": "Queue", "name": "q", "weight": -1}]}, r"\[0\].weight: negative"),
+        (
+            {"records": [{"record": "Quota", "namespace": "n", "name": "q", "hard": {"cpu": -1}}]},
+            "hard.cpu: neg",
+        ),
         ({"records": [{"record": "Queue", "name": ""}]}, r"records\[0\].name: empty"),
         (
             {"records": [{"record": "Queue", "name": "q", "weight": w} for w in (1, 2)]},
@@ -201,6 +207,13 @@ def test_an_edited_snapshot_is_read_as_it_was_meant(tmp_path):
     path.write_text(yaml.safe_dump(json.loads(path.read_text())))
     loaded = load_cluster([path])
     assert (loaded.snapshot, loaded.warnings) == (gang, [])
+
+
+def test_a_snapshot_may_hold_a_negative_priority(tmp_path):
+    records = (Group("PodGroup/work/a", "PodGroup/work/a", priority=-1), PriorityClass("low", -1))
+    path = tmp_path / "saved.json"
+    path.write_bytes(msgspec.json.encode(Snapshot(cluster="c", time=1, records=records)))
+    assert load_cluster([path]).snapshot.records == records
 
 
 def test_a_snapshot_is_a_whole_state(tmp_path):

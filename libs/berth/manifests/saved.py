@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 from msgspec import inspect
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from berth.core.model.cluster import AnyRecord, ref
 from berth.core.model.nodes import Node
@@ -24,12 +24,14 @@ _AMOUNTS: dict[type, tuple[str, ...]] = {
     Pod: ("requests",),
     Queue: ("guarantee", "deserved", "max"),
 }
+_COUNTS = ("weight", "replicas", "minimum", "sets", "count")
 _WHOLE = re.compile(r"-?(0|[1-9]\d{0,18})", re.ASCII)
 
 
 def read(raw: msgspec.Raw) -> Snapshot:
     """Raises FieldError, or msgspec's errors."""
     snapshot = _as_written(bytes(raw)) or _edited(raw)
+    _refuse_negative(snapshot.reservations, "reservations")
     records: dict[object, AnyRecord] = {}
     for i, record in enumerate(snapshot.records):
         sound = _sound(record, i)
@@ -103,6 +105,22 @@ def _sound(record: AnyRecord, i: int) -> AnyRecord:
         for resource, amount in getattr(record, field).items():
             if not 0 <= amount < 2**63:
                 raise FieldError(f"records[{i}].{field}.{resource}", "negative, or too large")
+    if not isinstance(record, Node | Pod):  # too many to walk, and they have no other amounts
+        _refuse_negative(record, f"records[{i}]")
     if isinstance(record, Pod) and not (PODS in record.requests and all(record.requests.values())):
         return replace(record, requests={r: n for r, n in record.requests.items() if n} | {PODS: 1})
     return record
+
+
+def _refuse_negative(value: object, path: str, signed: bool = False) -> None:
+    if isinstance(value, msgspec.Struct):
+        for name, part in zip(value.__struct_encode_fields__, astuple(value), strict=True):
+            _refuse_negative(part, f"{path}.{name}", name not in _COUNTS)
+    elif isinstance(value, dict):
+        for key, part in value.items():
+            _refuse_negative(part, f"{path}.{key}")
+    elif isinstance(value, tuple):
+        for i, part in enumerate(value):
+            _refuse_negative(part, f"{path}[{i}]")
+    elif isinstance(value, int) and value < 0 and not signed:
+        raise FieldError(path, "negative")

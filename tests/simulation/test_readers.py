@@ -45,8 +45,8 @@ def test_a_name_is_the_same_however_its_accents_were_saved(tmp_path):
 
 
 def test_no_jobs_comes_with_what_was_skipped(tmp_path):
-    with pytest.raises(InputError, match=r"no jobs; .*skipped the kind Job\."):
-        read(tmp_path, "apiVersion: batch/v1\nkind: Job.", "jobs.yaml")
+    with pytest.raises(InputError, match=r"no jobs; .*skipped the kind Task,"):
+        read(tmp_path, "apiVersion: batch/v1\nkind: Task", "jobs.yaml")
 
 
 @pytest.mark.parametrize(

@@ -44,6 +44,12 @@ def test_a_name_is_the_same_however_its_accents_were_saved(tmp_path):
     assert read(tmp_path, PLAIN.replace("train", "cafe\u0301")).jobs[0].job == "Job/default/caf\xe9"
 
 
+def test_a_misspelt_annotation_is_named(tmp_path):
+    meta = "{name: a, annotations: {berth.dev/arrival: 5m, berth.dev/duration: 1h, berth.dev/qeue: vision}}"
+    pod = f"apiVersion: v1\nkind: Pod\nmetadata: {meta}\nspec: {{containers: [{{}}]}}"
+    assert "did you mean berth.dev/queue?" in read(tmp_path, pod, "jobs.yaml").warnings[0]
+
+
 def test_no_jobs_comes_with_what_was_skipped(tmp_path):
     with pytest.raises(InputError, match=r"no jobs; .*skipped the kind Task,"):
         read(tmp_path, "apiVersion: batch/v1\nkind: Task", "jobs.yaml")

@@ -11,7 +11,7 @@ from berth.core.model.cluster import Cluster
 from berth.core.model.jobs import Job, assemble
 from berth.core.model.pods import Group, Owner, Pod
 from berth.core.model.policies import Budget, PriorityClass
-from berth.manifests import files, kinds, workloads
+from berth.manifests import files, kinds, marks, workloads
 from berth.manifests.catalog import Catalog, facts_of, state
 from berth.manifests.errors import FieldError, InputError, warn
 from berth.manifests.objects import Identity, Manifest
@@ -59,6 +59,7 @@ def _manifests(paths: Sequence[str]) -> Iterator[Manifest]:
         if kind is None:
             warn(f"{', '.join(paths)}: skipped the kind {name}, which berth does not read")
             continue
+        marks.check_spelling(raw)
         manifest = kinds.manifest(kind, api_version.rpartition("/")[2], raw, origin, name=default_name)
         if manifest.meta.name == manifest.meta.generate_name.rstrip("-"):
             manifest.meta.name += f"-{len(places) + 1}"

@@ -9,11 +9,13 @@ import yaml
 from berth.client import BusSettings
 from berth.core.model.cluster import Cluster
 from berth.core.model.constraints import Constraints, NodeTerm, Toleration
-from berth.core.model.nodes import Taint
+from berth.core.model.nodes import Grade, MemberCluster, Taint
 from berth.core.model.pods import Group, Pod
+from berth.core.model.policies import PriorityClass
 from berth.core.model.selectors import Requirement
 from berth.core.model.snapshots import Snapshot
 from berth.core.model.workloads import Component, Container, Sizing
+from berth.core.packing.whatif import with_nodes_like
 from berth.core.reclaim.planner import decide
 from berth.manifests.anonymous import anonymous
 from berth.manifests.errors import InputError
@@ -44,6 +46,12 @@ def test_a_snapshot_of_files_answers_as_they_do(tmp_path):
     assert taken(tmp_path / "again.json", "-f", saved).read_text() == saved.read_text()
     hidden = taken(tmp_path / "hidden.json", "-f", CLUSTER, "--anonymous")
     assert "vision" in saved.read_text() and "vision" not in hidden.read_text()
+
+
+def test_a_near_miss_that_is_added_to_a_snapshot_or_to_the_bus_gets_its_warning(nats_server, tmp_path):
+    added = save(tmp_path / "added.json", manifests.pod("a", memory="512m"))
+    for source in (["-f", taken(tmp_path / "saved.json", "-f", CLUSTER)], ["--nats", nats_server.url]):
+        assert "did you mean 512Mi?" in run_berth("plan", *source, "--add", added).stderr
 
 
 def test_a_snapshot_of_a_live_cluster(control_plane, tmp_path):
@@ -131,6 +139,18 @@ def test_replaced_names_keep_comparisons_taints_and_the_pods_yet_to_come():
     assert (verdict, set(placement.values())) == ("start", {2, 3})
 
 
+def test_replaced_names_leave_added_nodes_their_daemons():
+    records = node("n", cpu=4), pod("agent", {"cpu": 1}, "n", owner="DaemonSet/work/agent")
+    hidden = Cluster().updated(anonymous(Snapshot(cluster="c", time=NOW, records=records)).records)
+    assert len(with_nodes_like(hidden, hidden.fleet.nodes[0].name, 2).of(Pod)) == 3
+
+
+def test_replaced_names_leave_a_karmada_cluster_its_resources():
+    member = MemberCluster("acme", {"nvidia.com/gpu": 8}, (Grade(0, {"amd.com/fpga": 1}, 2),))
+    [hidden] = anonymous(Snapshot(cluster="c", time=NOW, records=(member,))).records
+    assert (hidden.available, hidden.grades) == (member.available, member.grades) and hidden.name != "acme"
+
+
 def test_replaced_names_sort_as_they_did():
     rng, pieces = Random(0), ["Pod", "PodGroup", "a", "z", "0", "1", "00", "-", ".", "_", "é", "node", "io"]
     names = sorted({"".join(rng.choices(pieces, k=rng.randint(1, 4))) for _ in range(3000)})
@@ -147,6 +167,11 @@ def test_replaced_names_sort_as_they_did():
         ({"records": [{"record": "Node"}]}, r"`name` - at `\$.records\[0\]`"),
         ({"records": [{"record": "Node", "name": "n", "allocatable": {"cpu": 2**63}}]}, "too large"),
         ({"records": [{"record": "Node", "name": "n", "allocatable": {"cpu": -1}}]}, "cpu: negative"),
+        ({"records": [{"record": "Queue", "name": "q", "weight": -1}]}, r"\[0\].weight: negative"),
+        (
+            {"records": [{"record": "Quota", "namespace": "n", "name": "q", "hard": {"cpu": -1}}]},
+            "hard.cpu: neg",
+        ),
         ({"records": [{"record": "Queue", "name": ""}]}, r"records\[0\].name: empty"),
         (
             {"records": [{"record": "Queue", "name": "q", "weight": w} for w in (1, 2)]},
@@ -182,6 +207,13 @@ def test_an_edited_snapshot_is_read_as_it_was_meant(tmp_path):
     path.write_text(yaml.safe_dump(json.loads(path.read_text())))
     loaded = load_cluster([path])
     assert (loaded.snapshot, loaded.warnings) == (gang, [])
+
+
+def test_a_snapshot_may_hold_a_negative_priority(tmp_path):
+    records = (Group("PodGroup/work/a", "PodGroup/work/a", priority=-1), PriorityClass("low", -1))
+    path = tmp_path / "saved.json"
+    path.write_bytes(msgspec.json.encode(Snapshot(cluster="c", time=1, records=records)))
+    assert load_cluster([path]).snapshot.records == records
 
 
 def test_a_snapshot_is_a_whole_state(tmp_path):

@@ -14,7 +14,7 @@ from berth.core.model.cluster import AnyRecord, Cluster
 from berth.core.model.queues import Route
 from berth.core.model.snapshots import Snapshot
 from berth.core.model.workloads import Workload
-from berth.manifests import files, kinds, saved, workloads
+from berth.manifests import files, kinds, marks, saved, workloads
 from berth.manifests.catalog import Catalog, Facts, facts_of, state
 from berth.manifests.dialects import kueue
 from berth.manifests.errors import FieldError, InputError, noting
@@ -35,7 +35,10 @@ class Loaded:
     def with_files(self, paths: Paths) -> "Loaded":
         """The state with further objects, each replacing any of the same kind, namespace and name."""
         if self.snapshot:
-            return replace(self, cluster=self.cluster.updated(load_records(paths)))
+            warnings: list[str] = []
+            return replace(
+                self, cluster=self.cluster.updated(load_records(paths, warnings)), warnings=warnings
+            )
         added = _Reading(paths)
         objects, catalog = added.objects(_proposal), _catalog(self.objects)
         catalog.changes()
@@ -87,8 +90,8 @@ def load_catalog(catalog: Catalog, name: str) -> Loaded:
     return Loaded(Cluster(name).updated(*catalog.changes()), Counter(), [], catalog.objects())
 
 
-def load_records(paths: Paths) -> list[AnyRecord]:
-    """What some files add to a state whose objects are not at hand."""
+def load_records(paths: Paths, warnings: list[str] | None = None) -> list[AnyRecord]:
+    """What some files add to a state whose objects are not at hand. Warnings are appended to `warnings`."""
     reading = _Reading(paths)
     objects = reading.objects(_proposal)
     for identity, facts in objects.items():
@@ -97,6 +100,8 @@ def load_records(paths: Paths) -> list[AnyRecord]:
                 f"{reading.places[identity]}: {identity[1]} {identity[3]}: its effect depends on "
                 "the other Kueue objects; give those and the rest of the state with -f"
             )
+    if warnings is not None:
+        warnings += reading.warnings()
     records, _ = _catalog(objects).changes()
     return cast(list[AnyRecord], [r for r in records if not isinstance(r, Route) or r.queue])
 
@@ -110,7 +115,7 @@ def load_workloads(
 
 def parse_workloads(text: str, title: str, warnings: list[str] | None = None) -> list[Workload]:
     """Like `load_workloads`, for the content of one file. Messages call it `title`."""
-    return _workloads(_Reading([title], text=text.removeprefix("\N{BYTE ORDER MARK}")), warnings)
+    return _workloads(_Reading([title], text=text), warnings)
 
 
 def _workloads(reading: "_Reading", warnings: list[str] | None) -> list[Workload]:
@@ -181,8 +186,7 @@ class _Reading:
 
     def _manifests(self, notes: list[str]) -> Iterator[Manifest]:
         generated: Counter[Identity] = Counter()
-        documents = files.read(self._paths) if self._text is None else files.parse(self._text, self.title)
-        for document in documents:
+        for document in self._documents():
             api_version, name, raw, origin, default_name = document
             if (api_version, name) == files.SNAPSHOT:
                 if self.snapshots is None:
@@ -197,6 +201,7 @@ class _Reading:
                 self.skipped[name] += 1
                 self._keep(notes, origin)
                 continue
+            marks.check_spelling(raw)
             manifest = kinds.manifest(
                 kind, api_version.rpartition("/")[2], raw, origin, self._namespace, default_name
             )
@@ -204,6 +209,15 @@ class _Reading:
                 generated[manifest.identity] += 1
                 manifest.meta.name += f"-{n}" if (n := generated[manifest.identity]) > 1 else ""
             yield manifest
+
+    def _documents(self) -> Iterator[files.Document]:
+        if self._text is not None:
+            yield from files.parse(self._text, self.title)
+            return
+        yield from files.read(self._paths)
+        for path in map(Path, self._paths):
+            if path.is_file() and not path.stat().st_size:
+                self._keep(["the file is empty; did the command that wrote it fail?"], str(path))
 
     def _keep(self, notes: list[str], place: str) -> None:
         for note in dict.fromkeys(notes):

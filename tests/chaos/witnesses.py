@@ -4,6 +4,7 @@ import asyncio
 import base64
 import json
 import threading
+import time
 from contextlib import suppress
 from datetime import datetime
 
@@ -40,14 +41,19 @@ class Listeners:
     def read_until(self):
         """When the last event that both have read was stored."""
         heard = {event.id for event in self._evidence.heard if event}
-        return next((time for time, event in self._evidence.stored[::-1] if event.id in heard), 0)
+        return next((at for at, event in self._evidence.stored[::-1] if event.id in heard), 0)
 
     async def _run(self):
         await race(self._subscribe(), self._copy_journal(), asyncio.to_thread(self._done.wait))
 
     async def _subscribe(self):
         heard = self._evidence.heard
-        options = {"durable": "checker", "cluster": CLUSTER, "on_missed": lambda _: heard.append(None)}
+
+        def missed(error):
+            print(time.strftime("%X"), error)
+            heard.append(None)
+
+        options = {"durable": "checker", "cluster": CLUSTER, "on_missed": missed}
         async with connect(self._settings) as client, client.subscribe(**options) as events:
             async for event in events:
                 heard.append(event)

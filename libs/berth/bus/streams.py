@@ -53,6 +53,7 @@ class _Reply(msgspec.Struct):
     message: Stored | None = None
     config: dict[str, Any] = {}
     state: dict[str, Any] = {}
+    cluster: dict[str, Any] | None = None
     streams: list[str] | None = None
     total: int = 0
 
@@ -76,7 +77,10 @@ class Stream:
             await self._api("CREATE", description=f"berth {secrets.token_hex(8)}", **config)
 
     async def extent(self) -> Extent:
+        """In a long election any server answers for itself, however far behind it is."""
         reply = await self._api("INFO")
+        if reply.cluster is not None and not reply.cluster.get("leader"):
+            raise UnavailableError(f"stream {self._name} has no leader")
         return Extent(reply.config.get("description", ""), reply.state["first_seq"], reply.state["last_seq"])
 
     async def last(self, subject: str) -> Stored | None:

@@ -4,7 +4,6 @@ import asyncio
 import base64
 import json
 import threading
-import time
 from contextlib import suppress
 from datetime import datetime
 
@@ -50,7 +49,7 @@ class Listeners:
         heard = self._evidence.heard
 
         def missed(error):
-            print(time.strftime("%X"), error)
+            print(f"{datetime.now().astimezone():%X}", error)
             heard.append(None)
 
         options = {"durable": "checker", "cluster": CLUSTER, "on_missed": missed}

@@ -1,12 +1,17 @@
 """How pods and groups become jobs."""
 
+from random import Random
+
 import pytest
 
+from berth.core.model import standins
+from berth.core.model.cluster import ref
 from berth.core.model.pods import Group
 from berth.core.model.policies import Limit, LimitRange, PriorityClass
 from berth.core.model.queues import Route
 from berth.core.model.selectors import selecting
 from berth.core.model.workloads import Component, Container, Sizing
+from berth.core.queues.check import check
 from tests.support.model import amounts, cluster, job, pod
 
 ID = "PodGroup/work/train"
@@ -56,6 +61,37 @@ def test_the_lowest_rank_that_sets_a_field_wins():
 def test_stand_ins_make_up_the_minimum_and_include_the_driver():
     found = only_job(Group(ID, ID, minimum=3, components=PARTS), member("train-worker-0", role="worker"))
     assert names(p for p in found.pending if p.expected) == ["train-driver-0", "train-worker-1"]
+
+
+def unborn(name, count):
+    job_id = f"PodGroup/work/{name}"
+    return Group(job_id, job_id, minimum=count, components=(Component("worker", count, EMPTY),))
+
+
+def test_the_largest_gangs_get_no_stand_ins_past_the_limit_and_are_reported():
+    state = cluster(unborn("small", 2), unborn("vast", 1_000_000), unborn("vaster", 1_000_000))
+    assert [(job.name, len(job.pending)) for job in state.jobs.values()] == [("work/small", 2)]
+    assert [(reason.code, reason.figures) for reason in check(state)] == [
+        ("too-many-pods", {"job": name, "pods": 1_000_000, "limit": 1_000_000})
+        for name in ("work/vast", "work/vaster")
+    ]
+
+
+def test_the_limit_on_stand_ins_does_not_depend_on_the_order_of_changes(monkeypatch):
+    monkeypatch.setattr(standins, "MOST", 12)
+    rng, state, seen = Random(0), cluster(), set()
+    for _ in range(500):
+        group = unborn(name := rng.choice("abcde"), rng.randint(1, 7))
+        record = rng.choice([group, pod(f"{name}{rng.randrange(2)}", {}, job=group.job, role="worker")])
+        state = state.updated([record]) if rng.random() < 0.7 else state.updated(drop=[ref(record)])
+        fresh = cluster(list(state.records()))
+        assert (dict(state.jobs), state.unplanned) == (dict(fresh.jobs), fresh.unplanned)
+        made = sum(each.expected for job in state.jobs.values() for each in job.pending)
+        smallest = min(state.unplanned.values(), default=0)
+        assert made <= 12
+        assert not smallest or made + smallest * list(state.unplanned.values()).count(smallest) > 12
+        seen.add(len(state.unplanned))
+    assert {0, 1, 2} <= seen
 
 
 def test_a_dormant_group_has_no_stand_ins():

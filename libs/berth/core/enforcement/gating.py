@@ -24,7 +24,7 @@ def gating(cluster: Cluster, pod: Pod, policy: Policy) -> Gating:
     if cause := _exemption(cluster, pod, policy):
         return Gating(False, cause=cause)
     groups = cluster.groups_of(pod.job_id)
-    job = cluster.jobs.get(pod.job) or assemble(pod.job_id, [pod], groups, cluster.defaults)
+    job = cluster.jobs.get(pod.job) or assemble(pod.job_id, [pod], groups, cluster.defaults, ())
     if job is None or mode(cluster, job) == "advise":
         return Gating(False, cause="it is in no queue whose mode is admit or enforce")
     named = pod.queue or any(group.queue for group in groups)

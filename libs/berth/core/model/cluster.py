@@ -10,7 +10,7 @@ from typing import Any, TypeVar, cast, get_args
 from berth.core.model.base import Record
 from berth.core.model.defaults import DEFAULT_QUEUE, Defaults
 from berth.core.model.fleet import Fleet
-from berth.core.model.jobs import Job, assemble
+from berth.core.model.jobs import Job, assemble, lacking
 from berth.core.model.nodes import MemberCluster, Node
 from berth.core.model.occupancy import Occupancy, Sums
 from berth.core.model.pods import Group, Owner, Pod
@@ -31,6 +31,7 @@ from berth.core.model.policies import (
 from berth.core.model.quantities import CPU, MEMORY, PODS
 from berth.core.model.queues import Queue, Route, Tree
 from berth.core.model.seats import Residents, Seating, traits
+from berth.core.model.standins import Lack, excess
 from berth.core.model.tables import edited, looked_up, merged
 
 AnyRecord = (
@@ -75,6 +76,9 @@ class Cluster:
         """The jobs that have a pending pod."""
         self.repelling: Mapping[str, Pod] = {}
         """The bound pods that have a required anti-affinity."""
+        self.unplanned: dict[str, int] = {}
+        """The jobs that get no stand-ins, since there would be too many; and how many each lacks."""
+        self._lacking: dict[str, int] = {}
         self._records: dict[str, Mapping[str, Any]] = {kind.__name__: {} for kind in get_args(AnyRecord)}
         self._members: Mapping[str, tuple[Pod, ...]] = {}
         self._groups: Mapping[str, tuple[Group, ...]] = {}
@@ -172,7 +176,10 @@ class Cluster:
     def _reassemble(self, job_ids: set[str]) -> list[Pod]:
         """Rebuilds jobs, and returns the pods whose rows that outdates."""
         members, groups = self._members.get, self._groups.get
-        jobs = {i: assemble(i, members(i, ()), groups(i, ()), self.defaults) for i in job_ids}
+        lacks = self._ration(job_ids)
+        jobs = {
+            i: assemble(i, members(i, ()), groups(i, ()), self.defaults, lack) for i, lack in lacks.items()
+        }
         outdated: list[Pod] = []
         waiting: _Edits = dict.fromkeys(filter(self.waiting.__contains__, jobs))
         for job in filter(None, jobs.values()):
@@ -186,6 +193,19 @@ class Cluster:
             self._queue_numbers = {name: i for i, name in enumerate([*self._queue_numbers, *added])}
             self._occupancy = None
         return outdated
+
+    def _ration(self, job_ids: set[str]) -> dict[str, Lack]:
+        """The stand-ins that these jobs get, and any others that gain or lose theirs by that."""
+        members, groups, before = self._members.get, self._groups.get, self.unplanned
+        lacks = {i: lacking(members(i, ()), groups(i, ())) for i in job_ids}
+        wanted: _Edits = dict.fromkeys(filter(self._lacking.__contains__, job_ids))
+        wanted |= {i: sum(number for _, number in lack) for i, lack in lacks.items() if lack}
+        if wanted:
+            self._lacking = merged(self._lacking, wanted)
+            self.unplanned = excess(self._lacking)
+            lacks |= {i: lacking(members(i, ()), groups(i, ())) for i in before.keys() - self.unplanned}
+            lacks |= {i: () for i in self.unplanned if i not in before}
+        return lacks | {i: () for i in self.unplanned if i in job_ids}
 
     def _reseat(self, leaving: list[Pod], arriving: list[Pod]) -> None:
         seating, old = Seating(self.jobs, self._queue_numbers, self.fleet.resources), self._residents

@@ -1,16 +1,17 @@
 """A job: the pods that start and leave together, joined with what their groups say of them."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from itertools import count, islice
+from collections.abc import Sequence
 from operator import attrgetter
 from typing import Any
 
 import msgspec
 
+from berth.core.model import standins
 from berth.core.model.base import Value
 from berth.core.model.defaults import Defaults
 from berth.core.model.pods import GATE, Group, Pod
+from berth.core.model.standins import Lack
 
 
 class Job(Value, frozen=True):
@@ -57,15 +58,16 @@ class Job(Value, frozen=True):
         return not self.preemptible or pod.preemptible is False
 
 
-def assemble(job_id: str, pods: Sequence[Pod], groups: Sequence[Group], defaults: Defaults) -> Job | None:
-    """The job of these pods and groups, or None when nothing of it runs or waits."""
-    group = _merged(groups) if groups else _NO_GROUP
-    live = sorted([pod for pod in pods if pod.phase == "active"], key=_BY_NAME)
-    done = [pod.role for pod in pods if pod.phase == "succeeded"] if len(live) < len(pods) else []
-    minimum = _minimum(group, live, len(done))
-    roles = group.role_minimums and dict(Counter(group.role_minimums) - Counter(done))
-    if group.components and not group.dormant:
-        live += _expected(group, live, Counter(done), minimum, roles, defaults)
+def assemble(
+    job_id: str, pods: Sequence[Pod], groups: Sequence[Group], defaults: Defaults, lack: Lack | None = None
+) -> Job | None:
+    """The job of these pods and groups, or None when nothing of it runs or waits.
+
+    It gets stand-ins for `lack`, which by default is all that it is `lacking`.
+    """
+    group, live, _, minimum, roles = _outline(pods, groups)
+    if lack := lacking(pods, groups) if lack is None else lack:
+        live += list(standins.stand_ins(job_id, lack, live, defaults))
     if not live:
         return None
     said = _Consensus(live, defaults)
@@ -99,6 +101,24 @@ def assemble(job_id: str, pods: Sequence[Pod], groups: Sequence[Group], defaults
         linked=group.linked or said.linked,
         group_missing=not groups and any(pod.minimum == "unknown" for pod in live),
     )
+
+
+def lacking(pods: Sequence[Pod], groups: Sequence[Group]) -> Lack:
+    if not any(map(_COMPONENTS, groups)):
+        return ()
+    outline = _outline(pods, groups)
+    return () if outline[0].dormant else standins.lack(*outline)
+
+
+def _outline(
+    pods: Sequence[Pod], groups: Sequence[Group]
+) -> tuple[Group, list[Pod], list[str], int, dict[str, int]]:
+    """What the groups say, the active pods, the roles of those that succeeded, and the minimums left."""
+    group = _merged(groups) if groups else _NO_GROUP
+    live = sorted([pod for pod in pods if pod.phase == "active"], key=_BY_NAME)
+    done = [pod.role for pod in pods if pod.phase == "succeeded"] if len(live) < len(pods) else []
+    roles = group.role_minimums and dict(Counter(group.role_minimums) - Counter(done))
+    return group, live, done, _minimum(group, live, len(done)), roles
 
 
 class _Consensus:
@@ -137,7 +157,7 @@ class _Consensus:
 
 
 _NO_GROUP = Group("", "")
-_BY_NAME, _EVICTED_AT = attrgetter("name"), attrgetter("evicted_at")
+_BY_NAME, _EVICTED_AT, _COMPONENTS = map(attrgetter, ("name", "evicted_at", "components"))
 
 
 def _merged(groups: Sequence[Group]) -> Group:
@@ -154,37 +174,3 @@ def _minimum(group: Group, live: Sequence[Pod], succeeded: int) -> int:
         return max(1, group.minimum - succeeded)
     counts = (pod.minimum - succeeded if isinstance(pod.minimum, int) else len(live) for pod in live)
     return max(1, max(counts, default=1))
-
-
-def _expected(
-    group: Group,
-    live: Sequence[Pod],
-    done: Counter[str],
-    minimum: int,
-    roles: dict[str, int],
-    defaults: Defaults,
-) -> list[Pod]:
-    """Stand-ins for the pods that the minimum needs and that have not been created yet."""
-    _, namespace, job = group.job.split("/", 2)
-    present, taken = Counter(pod.role for pod in live), {pod.name for pod in live}
-    known = all(role in {c.name for c in group.components} for role in present)
-    wanted = {
-        c.name: max(0, roles.get(c.name, int(c.essential and not done[c.name])) - present[c.name])
-        if known
-        else 0
-        for c in group.components
-    }
-    short = minimum - len(live) - sum(wanted.values())
-    result: list[Pod] = []
-    for component in group.components:
-        left = component.replicas - present[component.name] - done[component.name] - wanted[component.name]
-        more = max(0, min(short, left))
-        short -= more
-        template = defaults.pod(namespace, component)
-        for name in islice(_names(f"{job}-{component.name}", taken), wanted[component.name] + more):
-            result.append(msgspec.structs.replace(template, name=name, job=group.job))
-    return result
-
-
-def _names(prefix: str, taken: set[str]) -> Iterator[str]:
-    return (name for index in count() if (name := f"{prefix}-{index}") not in taken)

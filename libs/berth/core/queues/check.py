@@ -1,5 +1,8 @@
 """What is wrong with a cluster's queues."""
 
+from itertools import starmap
+
+from berth.core.model import standins
 from berth.core.model.cluster import Cluster
 from berth.core.model.jobs import Job
 from berth.core.model.policies import Problem
@@ -10,12 +13,21 @@ from berth.core.queues.tree import roots
 
 
 def problems(cluster: Cluster, ledger: Ledger) -> list[Reason]:
-    """Invalid trees and queues, each cause once, and objects that could not be read."""
+    """Invalid trees and queues, each cause once; jobs past the limit; and objects that could not be read."""
     faults = {fault.message: fault for fault in ledger.faults if fault}
     unread = [
         Reason("unreadable", p.message, {"object": name}) for name, p in sorted(cluster.of(Problem).items())
     ]
-    return [*faults.values(), *unread]
+    return [*faults.values(), *starmap(_unplanned, sorted(cluster.unplanned.items())[:100]), *unread]
+
+
+def _unplanned(job_id: str, pods: int) -> Reason:
+    job = job_id.partition("/")[2]
+    message = (
+        f"Job {job} is not planned for until its {pods:,} missing pods are created: berth plans ahead for "
+        f"{standins.MOST:,} such pods in a cluster, and leaves out the largest jobs."
+    )
+    return Reason("too-many-pods", message, {"job": job, "pods": pods, "limit": standins.MOST})
 
 
 def check(cluster: Cluster) -> list[Reason]:

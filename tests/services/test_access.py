@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from berth.bus import subjects
 from berth.bus.connection import open_bus
 from berth.client import BadRequestError, BusSettings, UnavailableError, connect
-from tests.support.servers import HOST, Nats, program
+from tests.support.servers import HOST, Nats, free_port, program
 from tests.support.stack import SERVICES, Local, borrowed, recorded, take, until, workload
 
 
@@ -96,8 +96,9 @@ async def test_a_subscriber_can_neither_publish_nor_read_another_cluster(guarded
 
 
 async def test_wrong_credentials_are_reported_without_the_password(guarded):
+    stranger = guarded.role("stranger")
     with pytest.raises(UnavailableError, match="Authorization Violation") as caught:
-        async with connect(guarded.role("stranger")):
+        async with connect(replace(stranger, url=f"{stranger.url},nats://{HOST}:{free_port()}")):
             pass
     assert "secret" not in str(caught.value)
 

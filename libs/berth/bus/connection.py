@@ -139,9 +139,9 @@ class Bus:
         except _FAILURES as error:
             if not failures:
                 raise BadRequestError(f"cannot use the NATS address {self._address!r}: {error}") from None
-            raise UnavailableError(
-                f"cannot reach NATS at {self._address}: {_describe(failures[-1])}"
-            ) from None
+            # A server's refusal says more than another's absence, or than its hanging up mid-handshake.
+            cause = min(reversed(failures), key=lambda failure: isinstance(failure, OSError))
+            raise UnavailableError(f"cannot reach NATS at {self._address}: {_describe(cause)}") from None
         self._nats.options["max_reconnect_attempts"] = -1
         self._complaints.clear()
         self._prefix = self._nats.new_inbox()

@@ -1,6 +1,7 @@
 """Fixtures for real servers. A missing program fails under CI=true, and skips elsewhere."""
 
 import os
+import signal
 
 import pytest
 
@@ -13,6 +14,8 @@ def pytest_configure():
     safe = environment()
     os.environ.clear()
     os.environ.update(safe)
+    # Run as a background job, pytest would hand an ignored SIGINT on to the programs that tests interrupt.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture

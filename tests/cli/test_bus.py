@@ -85,9 +85,14 @@ def test_a_cluster_that_does_not_answer_is_unknown_not_zero(example_bus):
     assert (done.returncode, done.stdout, "elsewhere" in done.stderr) == (3, "", True)
 
 
-@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM])
-def test_watch_prints_each_decision_as_it_comes(example_bus, how):
-    command = [BERTH, "watch", "--nats", example_bus, "-o", "json"]
+AS_A_BACKGROUND_JOB = ["sh", "-c", 'trap "" INT; exec "$@"', "sh"]
+
+
+@pytest.mark.parametrize(
+    ("launcher", "how"), [([], signal.SIGINT), ([], signal.SIGTERM), (AS_A_BACKGROUND_JOB, signal.SIGTERM)]
+)
+def test_watch_prints_each_decision_as_it_comes(example_bus, launcher, how):
+    command = [*launcher, BERTH, "watch", "--nats", example_bus, "-o", "json"]
     with subprocess.Popen(
         command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, env=environment()
     ) as watch:

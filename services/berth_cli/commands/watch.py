@@ -27,6 +27,8 @@ def configure(parser: options.Parser) -> None:
 
 
 def run(args: Namespace) -> int:
+    # A script starts its background jobs with SIGINT ignored, which would swallow SIGTERM too.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
     with suppress(KeyboardInterrupt):
         ask(args, partial(_follow, args))

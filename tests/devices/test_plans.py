@@ -49,6 +49,18 @@ def test_the_hold_lasts_until_the_claim_of_the_victim_is_deallocated():
     assert outline(plan(cluster.deallocated(), result.memory, NOW + 20)) == ["new start n1"]
 
 
+def test_no_proof_is_claimed_for_a_gang_that_fits_only_while_its_first_choice_does_not():
+    member = {"made_from": "t", "annotations": {"scheduling.k8s.io/group-name": "train"}}
+    gang = dra.group("train", 2), [user(name, "owner", **member) for name in "ab"]
+    held = [holder(name, "borrower", "n1", i) for i, name in enumerate("xyz")]
+    queues = [dra.queue("owner", deserved=8), QUEUES[1]]
+    parts = dra.gpu_node("n1", "La", "La", "La"), gang, *held
+    cluster = deleted(scene(spec_of([ask("all"), ask(1)]), *parts, queues=queues), "new")
+    assert outline(plan(deleted(cluster, "x", "y").deallocated())) == ["train start n1 n1"]
+    codes = reasons(plan(cluster), "train")
+    assert "no-claim-found" in codes and "no-legal-claim" not in codes
+
+
 def test_a_claim_that_something_else_keeps_is_not_being_freed():
     kept = dra.claim("kept", spec_of(ask()), "n1", [0])
     result = plan(scene(spec_of(ask()), dra.gpu_node("n1", "La"), kept))

@@ -146,6 +146,13 @@ class GangRequest:
             s.pod.constraints.affinity or s.pod.constraints.spread for s in pod_sets
         )
         """Affinity and spread can open a node to a pod as other pods come and go."""
+        self.has_alternatives = len(pods) > 1 and any(
+            listed[1:]
+            for s in pod_sets
+            for wanted in (s.devices.unallocated if s.devices else ())
+            for listed in wanted.spec.requests
+        )
+        """With `firstAvailable`, more free devices can mean fewer pods, as each takes an earlier entry."""
         self.key: Hashable = (*pod_sets, job.within, domains)
         """Equal for requests that neither the nodes nor a queue can tell apart."""
         if job.min_resources:

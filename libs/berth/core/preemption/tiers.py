@@ -80,7 +80,8 @@ class TieredSearch:
             return self._claim(proposal, False, preferred, preferred, 1)
         if self._hasty or self._ran_out:
             return SearchLimit()
-        return NoLegalClaim() if preferred == math.inf else NoClaimFound()
+        proven = preferred == math.inf and not self._request.has_alternatives
+        return NoLegalClaim() if proven else NoClaimFound()
 
     def scope(self) -> tuple[Reach, Mask, Ints]:
         """All that a search could come to, however many steps it had and whichever pods it looked at."""
@@ -163,8 +164,9 @@ class TieredSearch:
         if not (self._rival and assignment is self._rival.claim):
             nodes = in_rank_order(self._preemption.session.node_table, self._request, nodes)
         work = sum([v.work for unit in victims for v in unit]) / self._preemption.session.candidates.scale
-        bound = 0 if self._hasty else min(work, bound, preferred)
-        tier_proven = preferred == math.inf and not self._hasty
+        unbounded = self._hasty or self._request.has_alternatives
+        bound = 0 if unbounded else min(work, bound, preferred)
+        tier_proven = preferred == math.inf and not unbounded
         return Assignment(nodes, victims, Optimality(work, bound, tier_proven, tier))
 
     def _is_legal(self, proposal: Assignment) -> bool:

@@ -1,6 +1,7 @@
 """Jobs from a CSV file: berth's own columns, or those of Alibaba's openb pod list."""
 
 import math
+import re
 from collections.abc import Callable, Mapping
 
 from msgspec.structs import replace
@@ -26,6 +27,8 @@ _SIZES = ("pods", "minimum", CPU, MEMORY, "gpu")
 _OWN = (*_OWN_KEY, *_SIZES, "priority", "preemptible", "grace", "within", "slice", "movable", "user", "limit")
 _OPENB = (*_OPENB_KEY, "scheduled_time", "cpu_milli", "memory_mib", "num_gpu", "gpu_spec", "qos")
 _OPENB_UNUSED = ("gpu_milli", "pod_phase")
+_NUMBERS = (*_OWN_KEY, CPU, MEMORY, "grace", "limit", *_OPENB_KEY, "scheduled_time")
+_POINT, _GROUPED = re.compile(r"\d*\.\d+\D*"), re.compile(r"[1-9]\d{0,2}\.\d{3}\D*")
 _QOS = {"be": 0, "burstable": 1, "guaranteed": 2, "ls": 2}
 _MOST_PODS = 100_000
 _LARGEST_REQUEST = 2**54
@@ -33,11 +36,14 @@ _LARGEST_REQUEST = 2**54
 
 def read(path: str, gpu: str) -> tuple[list[Submission], bool]:
     """The jobs, and whether the file has a queue column."""
-    columns, rows = sheet.read(path, [_OWN_KEY, _OPENB_KEY])
+    columns, lines, delimiter = sheet.read(path, [_OWN_KEY, _OPENB_KEY])
+    rows = list(lines)
     own = set(_OWN_KEY) <= set(columns)
     known = (*_SHARED, *(_OWN if own else (*_OPENB, *_OPENB_UNUSED)))
     if unknown := [c for c in columns if c and c not in known and not (own and is_extended(c))]:
         warn(f"{path}: ignored the columns {', '.join(unknown)}; the known ones are {', '.join(known)}")
+    if delimiter == ";":
+        _check_points(rows, {c for c in columns if c in _NUMBERS or (own and is_extended(c))})
     arrivals, jobs = Arrivals(), list[Submission]()
     for origin, cells in rows:
         try:
@@ -49,6 +55,16 @@ def read(path: str, gpu: str) -> tuple[list[Submission], bool]:
     if own and _like_serial_dates([job.arrival for job in jobs]):
         warn(f"{path}: column arrival: read as seconds; if these are dates, write them as 2026-01-31 12:00")
     return jobs, "queue" in columns
+
+
+def _check_points(rows: list[sheet.SheetRow], numbers: set[str]) -> None:
+    """Where spreadsheets write semicolons, a point groups thousands. A cell such as 0.5 shows otherwise."""
+    cells = [(origin, *cell) for origin, row in rows for cell in row.items() if cell[0] in numbers]
+    pointed = [cell for cell in cells if _POINT.fullmatch(cell[2])]
+    if pointed and all(_GROUPED.fullmatch(text) for *_, text in pointed):
+        origin, column, text = pointed[0]
+        cause = "could be thousands or a fraction; save the file without thousands separators, or with commas"
+        raise InputError(f"{origin}: column {column}: {text!r} {cause}")
 
 
 def _like_serial_dates(arrivals: list[float]) -> bool:

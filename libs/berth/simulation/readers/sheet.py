@@ -26,6 +26,7 @@ class SheetRow(NamedTuple):
 class Sheet(NamedTuple):
     columns: list[str]
     rows: Iterator[SheetRow]
+    delimiter: str
 
 
 def read(path: str, keys: Sequence[Collection[str]]) -> Sheet:
@@ -37,7 +38,7 @@ def read(path: str, keys: Sequence[Collection[str]]) -> Sheet:
         for origin, cells in islice(lines, _TITLE_ROWS):
             columns = list(map(_column, cells))
             if any(set(key) <= set(columns) for key in keys):
-                return Sheet(columns, _rows(lines, _distinct(columns, origin)))
+                return Sheet(columns, _rows(lines, _distinct(columns, origin)), delimiter)
     raise InputError(
         f"{file}: no header row with the columns {' and '.join(keys[0])}; "
         "give a CSV file, or manifests in a file named .yaml, .yml or .json"

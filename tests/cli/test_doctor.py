@@ -28,6 +28,7 @@ def test_a_healthy_installation(example_bus, control_plane, jaeger):
         "bus",
         "default: state",
         "default: arbiter",
+        "default: forecaster",
         "default: sessions",
         "default: usage history",
         "RBAC to act",
@@ -59,6 +60,8 @@ async def test_the_service_that_is_down_is_the_one_named(nats_server, tmp_path):
     async with Local(BusSettings(nats_server.url), tmp_path) as local:
         assert await failed() == ["bus"]
         tasks = await local.up(borrowed())
+        findings = await services.examine(local.settings, None, 1)
+        assert [f.status for f in findings if f.check == "default: forecaster"] == ["skipped"]
         await cancel([tasks["sync"]])
         assert await failed() == ["default: state"]
         await cancel([tasks["estimator"]])

@@ -5,14 +5,15 @@ import time
 from collections.abc import Awaitable
 
 from berth import telemetry
-from berth.bus.connection import Bus, open_bus
+from berth.bus.connection import Bus, NobodyListensError, open_bus
 from berth.bus.messages import Answer, Basis
-from berth.client import BerthError, BusSettings, Client, StaleError, UnavailableError
+from berth.client import BerthError, BusSettings, Client, NotFoundError, StaleError, UnavailableError
 from berth.core.model.phrases import some
 from berth.core.model.workloads import Workload
 from berth_cli.doctor import Finding, store
 
 _RECENT = 15  # seconds: three of the queue service's writes
+_NO_JOB = "Job/-/-"  # A real forecast would cost seconds.
 
 
 async def examine(bus: BusSettings, cluster: str | None, patience: float) -> list[Finding]:
@@ -44,13 +45,15 @@ async def _cluster(bus: Bus, client: Client, name: str, patience: float) -> list
 
 
 async def _services(client: Client, name: str, patience: float) -> list[Finding]:
-    estimator, queues, arbiter = await asyncio.gather(
+    estimator, queues, arbiter, forecaster = await asyncio.gather(
         _tried(_estimate(client, name)),
         _tried(client.queues(cluster=name)),
         _tried(client.reservations(cluster=name)),
+        _tried(client.forecast(_NO_JOB, cluster=name)),
     )
     replies = {"estimator": estimator, "queues": queues, "arbiter": arbiter}
     findings = [_state(name, list(replies.values())), *(_service(name, *item) for item in replies.items())]
+    findings.append(_forecaster(name, forecaster))
     if isinstance(queues, Answer):
         if faults := [problem.message for problem in queues.result.problems if problem.code != "unreadable"]:
             findings.append(
@@ -82,6 +85,16 @@ def _service(cluster: str, service: str, reply: Basis | BerthError) -> Finding:
         return Finding(f"{cluster}: {service}", "ok", "It answers.")
     remedy = f"Start `berth serve {service}` for this cluster, or read its log."
     return Finding(f"{cluster}: {service}", "failed", str(reply), remedy)
+
+
+def _forecaster(cluster: str, reply: Basis | BerthError) -> Finding:
+    """It is optional, and no decision waits for it."""
+    check = f"{cluster}: forecaster"
+    if isinstance(reply, Basis | NotFoundError | StaleError):
+        return Finding(check, "ok", "It answers.")
+    if isinstance(reply, NobodyListensError):
+        return Finding(check, "skipped", "None runs, so there are no forecasts.")
+    return Finding(check, "warning", str(reply), "Read the forecaster's log.")
 
 
 def _state(cluster: str, replies: list[Basis | BerthError]) -> Finding:

@@ -3,8 +3,10 @@
 import time
 from argparse import Namespace
 from collections.abc import Awaitable, Callable, Iterable, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
+from berth.bus.errors import NotFoundError
 from berth.bus.messages import Answer, Basis
 from berth.bus.settings import BusSettings
 from berth.core.model.decisions import NO_MEMORY, Memory
@@ -35,6 +37,21 @@ def namespace(args: Namespace) -> str:
     from berth_cli import live
 
     return live.namespace(args)
+
+
+def about_job(args: Namespace, question: Callable[[str], T]) -> T:
+    """Asks about JOB, if any. Two words are NAMESPACE/NAME, or failing that, kubectl's KIND/NAME."""
+    if not args.job:
+        return question("")
+    first, *rest = args.job.split("/")
+    if len(rest) != 1:
+        return question(args.job if rest else f"{namespace(args)}/{first}")
+    try:
+        return question(args.job)
+    except (NotFoundError, LookupError):
+        with suppress(NotFoundError, LookupError):
+            return question(f"{first}/{namespace(args)}/{rest[0]}")
+        raise
 
 
 def answer(

@@ -12,7 +12,7 @@ from berth.core.model.explanations import Explanation
 from berth.core.model.forecasts import Forecast
 from berth.simulation.forecast import forecast
 from berth_cli import options
-from berth_cli.asking import ask, moment, namespace, on_the_bus, origin_of, outset, read_state
+from berth_cli.asking import about_job, ask, moment, on_the_bus, origin_of, outset, read_state
 from berth_cli.output import Origin, emit, spelt
 from berth_cli.status import looking_up, verdicts_status
 from berth_cli.text import note
@@ -28,6 +28,7 @@ berth explain sweep -n speech --nats nats://127.0.0.1:4222"""
 
 
 class _Story(NamedTuple):
+    job: str
     explanation: Explanation | None  # None for a job that only its evictions remember
     evictions: list[Eviction]
     origins: list[Origin]
@@ -35,7 +36,7 @@ class _Story(NamedTuple):
 
 
 def configure(parser: options.Parser) -> None:
-    parser.add_argument("job", type=options.name, metavar="JOB", help="[[KIND/]NAMESPACE/]NAME")
+    parser.add_argument("job", type=options.name, metavar="JOB", help="[KIND/][NAMESPACE/]NAME")
     options.add_state(parser)
     options.add_namespace(parser, "of a JOB that names none (default: the context's, or default)")
     options.add_fairness(parser)
@@ -43,9 +44,7 @@ def configure(parser: options.Parser) -> None:
 
 
 def run(args: Namespace) -> int:
-    job = args.job if "/" in args.job else f"{namespace(args)}/{args.job}"
-    story = ask(args, partial(_there, args, job)) if on_the_bus(args) else _here(args, job)
-    why, evictions, origins, forecasts = story
+    job, why, evictions, origins, forecasts = _there(args) if on_the_bus(args) else _here(args)
     when = next(iter(forecasts), None)
     document = {"job": job}
     if why:
@@ -59,25 +58,29 @@ def run(args: Namespace) -> int:
     return verdicts_status(decision.verdict for decision in (why.decisions if why else ()))
 
 
-def _here(args: Namespace, job: str) -> _Story:
+def _here(args: Namespace) -> _Story:
     loaded = read_state(args)
     cluster, now, memory = moment(loaded, args.fairness)
     with looking_up():
-        why = explain(cluster, job, now, memory)
+        job, why = about_job(args, lambda job: (job, explain(cluster, job, now, memory)))
     ahead = forecast(outset(loaded, args.fairness), {f"{why.kind}/{why.job}"} if _waits(why) else ())
-    return _Story(why, [], [origin_of(loaded)], ahead.forecasts)
+    return _Story(job, why, [], [origin_of(loaded)], ahead.forecasts)
 
 
-async def _there(args: Namespace, job: str, client: "Client") -> _Story:
+def _there(args: Namespace) -> _Story:
+    return about_job(args, lambda job: ask(args, partial(_story, args, job)))
+
+
+async def _story(args: Namespace, job: str, client: "Client") -> _Story:
     try:
         reply = await client.explain(job, fairness=args.fairness, cluster=args.cluster)
     except NotFoundError:
         name = "/".join(job.split("/")[-2:])
         if evictions := await client.evictions(name, cluster=args.cluster):
-            return _Story(None, evictions, [])
+            return _Story(job, None, evictions, [])
         raise
     evictions = await client.evictions(reply.result.job, cluster=reply.cluster)
-    why, story = reply.result, _Story(reply.result, evictions, [origin_of(reply)])
+    why, story = reply.result, _Story(job, reply.result, evictions, [origin_of(reply)])
     if _waits(why) and args.fairness is None:
         try:
             ahead = await client.forecast(f"{why.kind}/{why.job}", cluster=reply.cluster)

@@ -174,4 +174,4 @@ def _ruled_out(found: NoRoom, pod_set: PodSet) -> str:
     counts = {why: int((mask & barred).sum()) for why, mask in obstacles(found.cluster, pod_set.pod).items()}
     counts[CLOSED] = int(closed.sum())
     causes = [f"{plural(count, 'node')}: {why}" for why, count in counts.items() if count]
-    return f"; ruled out are {some(causes)}"
+    return f"; it may not use {some(causes)}"

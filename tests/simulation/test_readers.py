@@ -83,16 +83,17 @@ def test_a_fault_names_file_line_and_column(tmp_path, rows, message):
 
 @pytest.mark.parametrize("column", ["duration", "cpu", "limit"])
 def test_a_point_between_semicolons_may_group_thousands(tmp_path, column):
-    cells = {"name": "v1.5", "arrival": "0", "duration": "60", "cpu": "1", column: "7.200"}
+    cells = {"name": "v1.5", "queue": "vision", "arrival": "0", "duration": "60", "cpu": "1", column: "7.200"}
     text = f"{';'.join(cells)}\n{';'.join(cells.values())}\n"
-    with pytest.raises(InputError, match=f"jobs.csv:2: column {column}: '7.200' could be thousands"):
-        read(tmp_path, text)
+    [warning] = read(tmp_path, text).warnings
+    assert f"jobs.csv:2: column {column}: '7.200' is read as a fraction" in warning
 
 
-@pytest.mark.parametrize("text", ["0;7.200;0.5", "0,7.200,1"])
+@pytest.mark.parametrize("text", ["0;7.200;0.5;vision", "0,7.200,1,vision"])
 def test_a_point_is_decimal_where_the_file_shows_it(tmp_path, text):
-    header = text[1].join(["arrival", "duration", "cpu"])
-    assert read(tmp_path, f"{header}\n{text}\n").jobs[0].duration == 7.2
+    header = text[1].join(["arrival", "duration", "cpu", "queue"])
+    [job], _, warnings = read(tmp_path, f"{header}\n{text}\n")
+    assert (job.duration, warnings) == (7.2, [])
 
 
 def test_a_row_may_demand_domains_and_consent_to_moves(tmp_path):

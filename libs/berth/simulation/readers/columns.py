@@ -63,8 +63,7 @@ def _check_points(rows: list[sheet.SheetRow], numbers: set[str]) -> None:
     pointed = [cell for cell in cells if _POINT.fullmatch(cell[2])]
     if pointed and all(_GROUPED.fullmatch(text) for *_, text in pointed):
         origin, column, text = pointed[0]
-        cause = "could be thousands or a fraction; save the file without thousands separators, or with commas"
-        raise InputError(f"{origin}: column {column}: {text!r} {cause}")
+        warn(f"{origin}: column {column}: {text!r} is read as a fraction; write thousands without a point")
 
 
 def _like_serial_dates(arrivals: list[float]) -> bool:

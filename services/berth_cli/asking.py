@@ -3,7 +3,6 @@
 import time
 from argparse import Namespace
 from collections.abc import Awaitable, Callable, Iterable, Sequence
-from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from berth.bus.errors import NotFoundError
@@ -14,6 +13,7 @@ from berth.core.model.policies import Problem
 from berth.core.model.workloads import Workload
 from berth.core.queues.tree import with_fairness
 from berth.core.state.cluster import Cluster
+from berth.manifests import kinds
 from berth.manifests.load import Loaded, load_cluster, load_workloads
 from berth_cli.output import Origin
 from berth_cli.status import UsageError
@@ -49,9 +49,9 @@ def about_job(args: Namespace, question: Callable[[str], T]) -> T:
     try:
         return question(args.job)
     except (NotFoundError, LookupError):
-        with suppress(NotFoundError, LookupError):
-            return question(f"{first}/{namespace(args)}/{rest[0]}")
-        raise
+        if not (kind := next((k for _, k in kinds.KINDS if k.lower() == first.lower()), None)):
+            raise
+    return question(f"{kind}/{namespace(args)}/{rest[0]}")
 
 
 def answer(

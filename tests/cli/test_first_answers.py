@@ -267,16 +267,17 @@ def test_a_plain_job_is_found_by_its_name(state):
 @pytest.mark.parametrize("command", ["explain", "forecast"])
 def test_a_job_may_be_named_as_for_kubectl(tmp_path, command):
     pods = _pod("ppo-0", queue="a", owner="Job/ppo"), _pod("sac", queue="a", namespace="job")
-    path = save(tmp_path / "state.json", _node("n0"), berth_queue("a"), *pods)
+    path = save(tmp_path / "state.json", _node("n0"), berth_queue("a"), *pods, _job("idle"))
     for name, job in {"job/ppo": "work/ppo-0", "pod/ppo-0": "work/ppo-0", "job/sac": "job/sac"}.items():
         found = answer(command, name, "-n", "work", "-f", path)
         assert found.get("forecasts", [found])[0]["job"] == job
-    done = run_berth(command, "job/none", "-n", "work", "-f", path)
-    assert done.returncode == 2 and "no job or pod named job/none" in done.stderr
+    done = run_berth(command, "job/idle", "-n", "work", "-f", path)
+    assert done.returncode == 2 and "Job/work/idle has no pod that runs or waits" in done.stderr
 
 
 def test_a_job_without_pods_is_told_what_its_quotas_have_left(state):
     hard, used = {f"requests.{GPU}": "8", "pods": "10"}, {f"requests.{GPU}": "7", "pods": "1"}
+    hard["services.nodeports"] = used["services.nodeports"] = "0"
     quota = _object("v1", "ResourceQuota", "team", {"hard": hard}, status={"hard": hard, "used": used})
     with pytest.raises(LookupError, match=f"has left 1 of 8 requests.{GPU} in team, 9 of 10 pods in team"):
         _why(state(_node("n0"), quota, _job()), "work/train")

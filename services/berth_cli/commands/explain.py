@@ -46,7 +46,7 @@ def configure(parser: options.Parser) -> None:
 def run(args: Namespace) -> int:
     job, why, evictions, origins, forecasts = _there(args) if on_the_bus(args) else _here(args)
     when = next(iter(forecasts), None)
-    document = {"job": job}
+    document: dict[str, object] = {"job": job}
     if why:
         document = {**msgspec.to_builtins(why), "levels": [spelt(level) for level in why.levels]}
     emit(

@@ -31,6 +31,11 @@ def quotas_of(cluster: Cluster, namespace: str) -> list[Quota]:
     return sorted((q for q in cluster.of(Quota).values() if q.namespace == namespace), key=lambda q: q.name)
 
 
+def counts_pods(key: str) -> bool:
+    """Whether an entry of a quota limits pods or their resources, and not objects of another kind."""
+    return key in (*_LIMITED, PODS, f"count/{PODS}") or key.startswith(("requests.", "limits.", "hugepages-"))
+
+
 def allowances(
     cluster: Cluster, namespace: str, components: Sequence[Component], objects: Resources
 ) -> Iterator[SetLimit]:

@@ -106,7 +106,8 @@ async def test_a_queue_service_that_may_not_lead_answers_and_says_what_it_lacks(
         assert [event.verdict for event in await local.history()] == ["claim", "start"]
         findings = await services.examine(local.settings, "default", 2)
     assert [(f.check, f.status) for f in findings if f.status != "ok"] == [
-        ("default: usage history", "warning")
+        ("default: forecaster", "warning"),  # this subscriber may not ask for forecasts
+        ("default: usage history", "warning"),
     ]
 
 

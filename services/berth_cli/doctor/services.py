@@ -94,7 +94,8 @@ def _forecaster(cluster: str, reply: Basis | BerthError) -> Finding:
         return Finding(check, "ok", "It answers.")
     if isinstance(reply, NobodyListensError):
         return Finding(check, "skipped", "None runs, so there are no forecasts.")
-    return Finding(check, "warning", str(reply), "Read the forecaster's log.")
+    remedy = "Check that this user has the NATS permissions in docs/bus.md, or read the forecaster's log."
+    return Finding(check, "warning", str(reply), remedy)
 
 
 def _state(cluster: str, replies: list[Basis | BerthError]) -> Finding:

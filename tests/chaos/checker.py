@@ -131,17 +131,25 @@ def unfounded(evidence):
 
 def released_unfounded(evidence):
     """The same for a release and the start that it cites. One that cites nothing known is `lost`."""
-    known = {event.id: event for _, event in reversed(evidence.stored)}
+    known = {event.id: (time, event) for time, event in reversed(evidence.stored)}
+    stored = [(_first_stored(evidence, time, event), event) for time, event in known.values()]
     for release in evidence.releases:
-        if (start := known.get(release.decision)) and not unwitnessed(evidence, start.time):
+        if release.decision in known:
+            _, start = known[release.decision]
             names = start.verdict == "start" and start.uids.get(release.pod) == release.uid
-            stands = any(event.id == start.id for _, event in _in_force(evidence, release.time))
+            stands = any(event.id == start.id for _, event in _in_force(stored, release.time))
             if not (names and stands and release.node in ("", start.placement[release.pod])):
                 yield f"{release.pod} was released at {release.time:.2f}, citing {start.id}"
 
 
-def _in_force(evidence, moment):
-    earlier = [(time, event) for time, event in evidence.stored if time <= moment]
+def _first_stored(evidence, time, event):
+    """If only a restored copy was read, the earliest that the destroyed one can have been stored."""
+    losses = (loss for loss in evidence.losses if event.time < loss.time and loss.back < time)
+    return min((max(event.time, loss.unread_since) for loss in losses), default=time)
+
+
+def _in_force(stored, moment):
+    earlier = [(time, event) for time, event in stored if time <= moment]
     ended = {name for time, event in earlier if time < moment - IN_FLIGHT for name in event.replaces}
     return [(time, event) for time, event in earlier if event.id not in ended]
 
@@ -150,7 +158,7 @@ def claims_behind(evidence, eviction):
     wiped = max((loss.time for loss in evidence.losses if loss.back < eviction.time), default=0)
     return [
         event
-        for time, event in _in_force(evidence, eviction.time)
+        for time, event in _in_force(evidence.stored, eviction.time)
         if eviction.pod in event.evict and event.uids.get(eviction.pod) == eviction.uid and time > wiped
     ]
 

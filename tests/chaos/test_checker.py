@@ -47,6 +47,13 @@ def after_a_loss(**changes):
     return history(losses=[LOSS], **fields | changes)
 
 
+def restored_unread(release):
+    """One session decided on a wait and a start. The bus lost its data when only the wait had been read."""
+    wait, start = event("l-1", 10, "other", "wait"), replace(STORY[0], id="l-2", time=10)
+    stored, heard = [(10.1, wait), (15, start)], [wait, None, start]
+    return after_a_loss(stored=stored, heard=heard, evictions=[], releases=[release._replace(decision="l-2")])
+
+
 CASES = {
     "sound": (history(), set()),
     "delivered-again": (history(heard=[*STORY, STORY[-1]]), set()),
@@ -76,6 +83,15 @@ CASES = {
     ),
     "released-by-a-leader-that-woke-up": (
         history([*STORY, WITHDRAWN], releases=[RELEASES[0], RELEASES[1]._replace(time=30)]),
+        {"released_unfounded"},
+    ),
+    "released-by-a-start-that-was-destroyed-unread": (restored_unread(Act(10.3, "old", "u1", "n1")), set()),
+    "released-before-a-destroyed-start-was-stored": (
+        restored_unread(Act(10.05, "old", "u1", "n1")),
+        {"released_unfounded"},
+    ),
+    "replacement-released-by-a-destroyed-start": (
+        restored_unread(Act(10.3, "old", "u3", "n1")),
         {"released_unfounded"},
     ),
     "released-as-it-was-withdrawn": (history([*STORY, WITHDRAWN]), set()),

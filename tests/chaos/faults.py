@@ -95,9 +95,9 @@ class Havoc:
                 pod.until(partial(pod.probe, "startupProbe") if pods is self._pods["nats"] else pod.probe, 90)
 
     def _leader(self, service):
-        """The one that last took the lease; of replicas that share the load, any."""
+        """The one that last took the lease and kept it; of replicas that share the load, any."""
         pods = self._random.sample(self._pods[service], len(self._pods[service]))
-        return max(pods, key=lambda pod: re.findall(r"^(.*) leads cluster", pod.output(), re.M)[-1:])
+        return max(pods, key=lambda pod: _leading_since(pod.output()))
 
     def _target(self, service):
         """The same for a whole round, so that the other replica stays healthy."""
@@ -193,6 +193,12 @@ class Havoc:
         for _ in range(2):
             written = subprocess.check_output([*etcdctl, "put", "tick", "", "-w", "json"], text=True)
         subprocess.check_output([*etcdctl, "compact", re.search(r'"revision":(\d+)', written)[1]])
+
+
+def _leading_since(log):
+    """The start of the line that says so, which sorts by time. Empty if the process has stood by since."""
+    terms = re.findall(r"^(.*) (leads|stands by for) cluster", log, re.M)
+    return terms[-1][0] if terms and terms[-1][1] == "leads" else ""
 
 
 def _leads(pod, stream):

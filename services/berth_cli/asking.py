@@ -39,19 +39,23 @@ def namespace(args: Namespace) -> str:
     return live.namespace(args)
 
 
-def about_job(args: Namespace, question: Callable[[str], T]) -> T:
-    """Asks about JOB, if any. Two words are NAMESPACE/NAME, or failing that, kubectl's KIND/NAME."""
-    if not args.job:
-        return question("")
-    first, *rest = args.job.split("/")
-    if len(rest) != 1:
-        return question(args.job if rest else f"{namespace(args)}/{first}")
-    try:
-        return question(args.job)
-    except (NotFoundError, LookupError):
-        if not (kind := next((k for _, k in kinds.KINDS if k.lower() == first.lower()), None)):
-            raise
-    return question(f"{kind}/{namespace(args)}/{rest[0]}")
+def about_job(args: Namespace, question: Callable[[str], T]) -> tuple[str, T]:
+    """JOB with its namespace, if one is given, and the answer about it.
+
+    Two words are NAMESPACE/NAME, or failing that, kubectl's KIND/NAME.
+    """
+    job = args.job or ""
+    first, *rest = job.split("/")
+    if len(rest) == 1:
+        try:
+            return job, question(job)
+        except (NotFoundError, LookupError):
+            if not (kind := next((k for _, k in kinds.KINDS if k.lower() == first.lower()), None)):
+                raise
+        job = f"{kind}/{namespace(args)}/{rest[0]}"
+    elif job and not rest:
+        job = f"{namespace(args)}/{job}"
+    return job, question(job)
 
 
 def answer(

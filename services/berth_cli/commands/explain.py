@@ -28,7 +28,6 @@ berth explain sweep -n speech --nats nats://127.0.0.1:4222"""
 
 
 class _Story(NamedTuple):
-    job: str
     explanation: Explanation | None  # None for a job that only its evictions remember
     evictions: list[Eviction]
     origins: list[Origin]
@@ -44,7 +43,8 @@ def configure(parser: options.Parser) -> None:
 
 
 def run(args: Namespace) -> int:
-    job, why, evictions, origins, forecasts = _there(args) if on_the_bus(args) else _here(args)
+    job, story = _there(args) if on_the_bus(args) else _here(args)
+    why, evictions, origins, forecasts = story
     when = next(iter(forecasts), None)
     document: dict[str, object] = {"job": job}
     if why:
@@ -58,16 +58,16 @@ def run(args: Namespace) -> int:
     return verdicts_status(decision.verdict for decision in (why.decisions if why else ()))
 
 
-def _here(args: Namespace) -> _Story:
+def _here(args: Namespace) -> tuple[str, _Story]:
     loaded = read_state(args)
     cluster, now, memory = moment(loaded, args.fairness)
     with looking_up():
-        job, why = about_job(args, lambda job: (job, explain(cluster, job, now, memory)))
+        job, why = about_job(args, lambda job: explain(cluster, job, now, memory))
     ahead = forecast(outset(loaded, args.fairness), {f"{why.kind}/{why.job}"} if _waits(why) else ())
-    return _Story(job, why, [], [origin_of(loaded)], ahead.forecasts)
+    return job, _Story(why, [], [origin_of(loaded)], ahead.forecasts)
 
 
-def _there(args: Namespace) -> _Story:
+def _there(args: Namespace) -> tuple[str, _Story]:
     return about_job(args, lambda job: ask(args, partial(_story, args, job)))
 
 
@@ -77,10 +77,10 @@ async def _story(args: Namespace, job: str, client: "Client") -> _Story:
     except NotFoundError:
         name = "/".join(job.split("/")[-2:])
         if evictions := await client.evictions(name, cluster=args.cluster):
-            return _Story(job, None, evictions, [])
+            return _Story(None, evictions, [])
         raise
     evictions = await client.evictions(reply.result.job, cluster=reply.cluster)
-    why, story = reply.result, _Story(job, reply.result, evictions, [origin_of(reply)])
+    why, story = reply.result, _Story(reply.result, evictions, [origin_of(reply)])
     if _waits(why) and args.fairness is None:
         try:
             ahead = await client.forecast(f"{why.kind}/{why.job}", cluster=reply.cluster)

@@ -55,7 +55,7 @@ def _here(args: Namespace) -> tuple[str, Forecasts, Origin]:
         warn(warning for warning in changed.warnings if warning not in loaded.warnings)
     with looking_up():
         before = loaded.cluster if args.workload else None
-        job, only = about_job(args, lambda job: (job, chosen(changed.cluster, job, before)))
+        job, only = about_job(args, lambda job: chosen(changed.cluster, job, before))
         return job, forecast_on(outset(changed), whatif.change(args), only), origin_of(changed)
 
 
@@ -67,7 +67,6 @@ def _there(args: Namespace) -> tuple[str, Forecasts, Origin]:
         return "", Forecasts(0, ()), Origin("")
     change = whatif.asked(args)
     job, reply = about_job(
-        args,
-        lambda job: (job, ask(args, lambda c: c.forecast(job, add=added, cluster=args.cluster, **change))),
+        args, lambda job: ask(args, lambda c: c.forecast(job, add=added, cluster=args.cluster, **change))
     )
     return job, reply.result, origin_of(reply)
